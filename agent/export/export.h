@@ -1,0 +1,34 @@
+// Delivers snapshots: to --output, and through the disk spool to the collector. Every function here
+// is for the loop's thread, and none waits for a disk or the network.
+#pragma once
+
+#include "base/buf.h"
+#include "base/options.h"
+#include "base/workers.h"
+#include "profile/profile.h"
+
+struct export_config;
+struct exporter;
+
+// The defaults, and the flags that change them. The table lasts as long as the config.
+NEVER_NULL struct export_config *export_config_create(void);
+void export_config_destroy(struct export_config *config);
+const struct option_spec *export_config_options(const struct export_config *config);
+// After the flags are read. A failure is wrong usage, and names the flag.
+bool export_config_check(const struct export_config *config, struct error *err);
+
+// state_dir is the agent's private, locked folder, open for reading; it is borrowed.
+struct exporter *exporter_create(const struct export_config *config, int state_dir,
+				 struct loop *loop, struct workers *workers, struct error *err);
+void exporter_destroy(struct exporter *exporter); // Accepts NULL. Only once it has finished.
+
+// Takes the profile, and encodes it on a worker.
+void exporter_submit(struct exporter *exporter, struct profile *profile);
+
+// Stores all that was submitted, tries for a bounded time to deliver it, and then calls `done`.
+// `kept` is false if a snapshot of this run was neither delivered nor stored.
+void exporter_finish(struct exporter *exporter, void (*done)(void *context, bool kept),
+		     void *context);
+
+// Appends Prometheus text.
+void exporter_write_metrics(struct exporter *exporter, struct buf *out);

@@ -1,0 +1,33 @@
+// GPU counters. Vendors' libraries run in child processes, whose readings wait in bounded buffers
+// until a snapshot takes them.
+#pragma once
+
+#include "base/loop.h"
+#include "base/options.h"
+#include "profile/profile.h"
+
+#define GPU_CHILD_ROLE "gpu"
+
+struct gpu_config;
+struct gpu;
+
+// The defaults, and the flags that change them. The table lasts as long as the config.
+NEVER_NULL struct gpu_config *gpu_config_create(void);
+void gpu_config_destroy(struct gpu_config *config);
+const struct option_spec *gpu_config_options(const struct gpu_config *config);
+
+// On the loop's thread. A host with no GPU or no library is not an error. Buffers are sized for
+// snapshots `interval` nanoseconds apart.
+struct gpu *gpu_create(const struct gpu_config *config, struct loop *loop, int64_t interval,
+		       struct error *err);
+void gpu_destroy(struct gpu *gpu); // Accepts NULL.
+
+// From any thread, without waiting for a driver. Moves the readings older than `end`, a
+// CLOCK_MONOTONIC time, into the profile's series, adding `wall_offset`, and counts those dropped.
+void gpu_drain(struct gpu *gpu, int64_t end, int64_t wall_offset, struct profile *profile);
+
+// On the loop's thread. Appends Prometheus text.
+void gpu_write_metrics(struct gpu *gpu, struct buf *out);
+
+// main() calls it for CHILD_ROLE_FLAG GPU_CHILD_ROLE, with its own arguments.
+int gpu_child_main(int argc, char **argv);

@@ -1,0 +1,60 @@
+#include "base/log.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+
+const char *const log_level_names[] = { "debug", "info", "warning", "error", NULL };
+const char *const log_format_names[] = { "text", "json", NULL };
+
+static enum log_format chosen_format = LOG_FORMAT_PLAIN;
+static enum log_level least_level = LOG_LEVEL_INFO;
+
+void log_configure(enum log_format format, enum log_level least)
+{
+	chosen_format = format;
+	least_level = least;
+}
+
+void log_write(enum log_level level, const char *fmt, ...)
+{
+	if (level < least_level)
+		return;
+	int saved = errno;
+	char message[2048];
+	va_list args;
+	va_start(args, fmt);
+	vsnprintf(message, sizeof(message), fmt, args);
+	va_end(args);
+
+	SCOPED(buf_deinit) struct buf line = { 0 };
+	struct units_text now = units_time(clock_wall());
+	if (chosen_format == LOG_FORMAT_JSON) {
+		buf_printf(&line, "{\"time\":\"%s\",\"level\":\"%s\",\"message\":", now.text,
+			   log_level_names[level]);
+		text_append_json(&line, message);
+		buf_puts(&line, "}");
+	} else {
+		if (chosen_format == LOG_FORMAT_TEXT)
+			buf_printf(&line, "%s %s: ", now.text, log_level_names[level]);
+		else
+			buf_printf(&line, "%s: %s", program_invocation_short_name,
+				   level == LOG_LEVEL_WARNING ? "warning: " : "");
+		text_append_clean(&line, message, strlen(message));
+	}
+	buf_puts(&line, "\n");
+	file_write_fd(STDERR_FILENO, line.data, line.size, &(struct error){ 0 });
+	errno = saved;
+}
+
+bool log_is_due(_Atomic int64_t *next, int64_t period)
+{
+	int64_t now = clock_monotonic(), due = atomic_load(next);
+	return now >= due && atomic_compare_exchange_strong(next, &due, now + period);
+}

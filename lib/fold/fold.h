@@ -1,0 +1,64 @@
+// Folds a stream of perf.data files into profiles: read, order, track processes, unwind, name.
+// Process state, names and unwind rules stay warm from one file to the next. A file is not a
+// profile: records wait in one time-ordered queue, and a profile is a window cut from it.
+//
+// Times here are on the recording's clock, which for the agent is CLOCK_MONOTONIC. A folder belongs
+// to one thread at a time.
+#pragma once
+
+#include "profile/profile.h"
+
+struct folder;
+struct pins;
+
+struct fold_options {
+	bool live; // The recording is being made on this machine now, by the agent.
+	bool no_inline; // Read no DWARF: no inlined frames, files or lines.
+	bool no_names; // Open no binaries, and leave stacks out. For counting samples.
+	bool confined; // Parse binaries in a confined child: see symbols/parser.h.
+	size_t symbol_budget; // Bytes for the parser and the caches together; 0 for the default.
+	struct pins *pins; // Files that the watcher has pinned, or NULL. Borrowed.
+	const char *debuginfod_cache; // A folder; NULL for the library's default.
+	// For convert only: where to look for binaries, and kernel symbols, of another machine.
+	const char *symfs, *kallsyms;
+};
+
+// Running totals, for metrics.
+struct fold_stats {
+	uint64_t files, bytes, records, samples;
+	uint64_t lost_records, late_samples;
+	uint64_t truncated_stacks;
+	uint64_t frames, unnamed_frames;
+	uint64_t processes, modules, cache_bytes; // Now.
+	uint64_t files_set_aside, parser_restarts;
+	int parser_pid;
+};
+
+struct folder *folder_create(const struct fold_options *options, struct error *err);
+void folder_destroy(struct folder *folder); // Accepts NULL.
+
+// Takes what perf's files do not say: the bytes that fold/context.h makes. A context goes in before
+// the file that it belongs to.
+bool folder_add_context(struct folder *folder, const uint8_t *data, size_t size, struct error *err);
+
+// Reads a file, or a pipe to its end, and folds its records that are older than `horizon`; later
+// ones wait for the next call. INT64_MAX folds them all. fd is borrowed for this call. On failure
+// all that was readable has been folded, and *err gives the offset of the damage.
+bool folder_add_fd(struct folder *folder, int fd, int64_t horizon, struct error *err);
+// The same for bytes in memory. `written` is when the recording ended, in Unix nanoseconds, or 0.
+bool folder_add_bytes(struct folder *folder, const uint8_t *data, size_t size, int64_t written,
+		      int64_t horizon, struct error *err);
+
+// Whether records were lost since the last context with processes, so that another is needed.
+bool folder_wants_processes(const struct folder *folder);
+
+// Folds the waiting records that are older than `end`, and returns the window [start, end). Its
+// times are moved to the wall clock by adding `wall_offset`. Samples older than `start` came late:
+// they are moved to it and counted. The caller owns the result.
+NEVER_NULL struct profile *folder_cut(struct folder *folder, int64_t start, int64_t end,
+				      int64_t wall_offset);
+
+// Folds all that waits and returns all since the last cut, with the recording's own times and host.
+NEVER_NULL struct profile *folder_finish(struct folder *folder);
+
+struct fold_stats folder_stats(const struct folder *folder);

@@ -1,0 +1,29 @@
+// Writes a profile in any output format: the OUTPUT flags, and the parts of VIEW that only shape
+// it.
+#pragma once
+
+#include "profile/profile.h"
+
+// All zeros gives the defaults. The pointers are borrowed.
+struct output_options {
+	const char *event; // A name, or "all". NULL: the first event with samples.
+	const char *value; // "samples", "period" or a type. NULL: samples, scaled to the base rate.
+	const char *group_by; // Labels, separated by commas, that become frames at the root.
+	bool no_inline; // Leave out inlined frames.
+	const char *title;
+};
+
+struct output_format {
+	const char *name; // For -f.
+	const char *const *extensions; // NULL-terminated, each with its dot.
+	const char *content_type;
+	bool binary;
+	// Appends to `out`. Fails with EINVAL for an event or value that the profile lacks.
+	bool (*write)(const struct profile *profile, const struct output_options *options,
+		      struct buf *out, struct error *err);
+};
+
+// NULL means *err is set, and lists the names.
+const struct output_format *output_format_named(const char *name, struct error *err);
+// By the path's extension; NULL if it has no known one.
+const struct output_format *output_format_for_path(const char *path);

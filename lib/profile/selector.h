@@ -1,0 +1,25 @@
+// Label selectors in Prometheus's syntax: {process="nginx",namespace=~"prod.*"}.
+#pragma once
+
+#include "profile/profile.h"
+
+struct selector; // Immutable, so threads may share it.
+
+// The braces may be left out, and an empty text matches everything. NULL means *err is set.
+struct selector *selector_create(const char *text, struct error *err);
+void selector_destroy(struct selector *selector); // Accepts NULL.
+
+// Gives a label's value, or NULL for none, which matches as "" does.
+typedef const char *selector_lookup(void *context, const char *key);
+
+// A NULL selector matches everything.
+bool selector_matches(const struct selector *selector, selector_lookup *lookup, void *context);
+
+// Whether any of its terms tests this key.
+bool selector_mentions(const struct selector *selector, const char *key);
+
+// One label of a thread's samples. "process", "pid", "thread" and "tid" come from the tables; any
+// other from `sample_labels`, else the process's labels, else the profile's. Numbers are written
+// into `scratch`. NULL for none.
+const char *selector_sample_label(const struct profile *profile, uint32_t thread,
+				  uint32_t sample_labels, const char *key, char scratch[16]);

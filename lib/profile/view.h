@@ -1,0 +1,28 @@
+// Merges profiles through a filter: the VIEW flags.
+#pragma once
+
+#include "profile/selector.h"
+
+// All zeros keeps everything. The pointers are borrowed.
+struct view {
+	int64_t since, until; // Unix nanoseconds, half open; 0 is no bound.
+	const struct selector *selector;
+	bool drop_times; // Samples that differ only in time become one, at the profile's start.
+	bool drop_series;
+};
+
+struct merge;
+
+NEVER_NULL struct merge *merge_create(const struct view *view);
+void merge_destroy(struct merge *merge); // Accepts NULL.
+
+// Copies what the view keeps of `from`, and only the rows that this needs. Series, spans and gaps
+// are cut to the range. The profile's own labels move onto its processes, series, spans and gaps,
+// so that they still select and group after the merge. Fails past PROFILE_MAX_EVENTS.
+bool merge_add(struct merge *merge, const struct profile *from, struct error *err);
+
+// The result so far, for profile_bytes() and the like.
+const struct profile *merge_peek(const struct merge *merge);
+
+// Ends the merge and frees it. The caller owns the result, whose kind is PROFILE_MERGED.
+NEVER_NULL struct profile *merge_finish(struct merge *merge);

@@ -1,0 +1,61 @@
+// The door to everything that parses ELF, DWARF and mangled names. Behind it is this process, or a
+// restartable child with no capabilities, under seccomp, whose answers are checked.
+#pragma once
+
+#include "symbols/binary.h"
+#include "symbols/cfi.h"
+
+#define PARSER_CHILD_ROLE "parser"
+
+struct parser; // Belongs to one thread at a time.
+
+struct parser_options {
+	bool confined;
+	// For a confined parser: the memory it may hold, mapped pages included, before files are
+	// dropped; and how long one call may take, in nanoseconds.
+	size_t budget;
+	int64_t timeout;
+};
+
+enum parser_status {
+	PARSER_OK,
+	PARSER_REFUSED, // Not a file that it can use. *err says why.
+	PARSER_FORGOTTEN, // The handle was dropped, for the budget or by a restart. Open it again.
+	PARSER_FAULT, // This file crashed it, hung it or took all its memory. *err says which.
+};
+
+enum parser_want {
+	PARSER_WANT_NAMES = 1,
+	PARSER_WANT_DWARF = 2, // With the names: inlined frames, files and lines.
+	PARSER_WANT_RULE = 4,
+};
+
+struct parser_answer {
+	bool has_rule;
+	struct cfi_rule rule;
+	uint64_t function_start; // When names were wanted and there are none: by CFI, or else 0.
+	struct binary_names names;
+};
+
+struct parser_stats {
+	uint64_t restarts;
+	int pid; // Of the child; 0 for none.
+};
+
+// A confined one starts CHILD_SELF with the role above, whose main() must call parser_child_main().
+struct parser *parser_create(const struct parser_options *options, struct error *err);
+void parser_destroy(struct parser *parser); // Accepts NULL.
+int parser_child_main(void);
+
+// Descriptors are borrowed for the call. A handle is never 0 and never used twice.
+enum parser_status parser_open(struct parser *parser, int fd, uint64_t *handle,
+			       struct binary_info *info, struct error *err);
+enum parser_status parser_attach(struct parser *parser, uint64_t handle,
+				 enum binary_attachment what, int fd, struct binary_info *info,
+				 struct error *err);
+// `address` is a link-time address, and `want` a set of enum parser_want.
+enum parser_status parser_lookup(struct parser *parser, uint64_t handle, uint64_t address,
+				 unsigned want, struct parser_answer *out, struct error *err);
+void parser_close(struct parser *parser, uint64_t handle); // Accepts a forgotten handle.
+
+struct parser_stats parser_stats(const struct parser *parser);
