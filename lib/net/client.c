@@ -1,0 +1,304 @@
+#include "net/client.h"
+
+#include <curl/curl.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "net/token.h"
+#include "net/url.h"
+
+struct client {
+	struct url url;
+	char *socket_path;
+	struct token *token;
+	CURL *easy;
+	CURLM *multi; // Holds the connection, and can be woken from another thread.
+	atomic_bool cancelled;
+	char detail[CURL_ERROR_SIZE];
+};
+
+struct transfer {
+	struct client_reply *reply;
+	size_t max_reply;
+	bool too_large;
+	curl_off_t moved; // Bytes of body, both ways.
+	int64_t moved_at;
+};
+
+static void start_curl(void)
+{
+	curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+static size_t on_body(char *data, size_t size, size_t count, void *context)
+{
+	struct transfer *transfer = context;
+	size *= count;
+	transfer->too_large = size > transfer->max_reply - transfer->reply->body.size;
+	if (transfer->too_large)
+		return 0;
+	buf_append(&transfer->reply->body, data, size);
+	return size;
+}
+
+static int on_progress(void *context, __attribute__((unused)) curl_off_t down_total,
+		       curl_off_t down, __attribute__((unused)) curl_off_t up_total, curl_off_t up)
+{
+	struct transfer *transfer = context;
+	if (down + up != transfer->moved) {
+		transfer->moved = down + up;
+		transfer->moved_at = clock_monotonic();
+	}
+	return 0;
+}
+
+static bool open_handles(struct client *client, struct error *err)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, start_curl);
+	CURL *easy = client->easy = curl_easy_init();
+	client->multi = curl_multi_init();
+	if (!easy || !client->multi)
+		return error_set(err, ENOMEM, "libcurl did not start");
+	curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
+	curl_easy_setopt(easy, CURLOPT_USERAGENT, "perfsnap/" PERFSNAP_VERSION);
+	curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "");
+	curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, client->detail);
+	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+	curl_easy_setopt(easy, CURLOPT_XFERINFOFUNCTION, on_progress);
+	curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+	curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+	curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS,
+			 (long)(CLIENT_CONNECT_TIMEOUT / MILLISECOND));
+	// Otherwise giving up waits for a name lookup that hangs.
+	curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+	return true;
+}
+
+static void configure_tls(CURL *easy, const struct client_config *config)
+{
+	if (config->ca_file) {
+		curl_easy_setopt(easy, CURLOPT_CAINFO, config->ca_file);
+		curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+		curl_easy_setopt(easy, CURLOPT_CA_CACHE_TIMEOUT, 0L);
+	}
+	if (config->cert_file) {
+		curl_easy_setopt(easy, CURLOPT_SSLCERT, config->cert_file);
+		curl_easy_setopt(easy, CURLOPT_SSLKEY, config->key_file);
+		// Fail on an encrypted key, rather than ask at the terminal.
+		curl_easy_setopt(easy, CURLOPT_KEYPASSWD, "");
+		// A resumed session would go on under a certificate that has been replaced.
+		curl_easy_setopt(easy, CURLOPT_SSL_SESSIONID_CACHE, 0L);
+	}
+}
+
+// libcurl reads the other proxy variables itself. It ignores HTTP_PROXY for the sake of CGI.
+static void configure_proxy(CURL *easy, const struct url *url)
+{
+	if (url->loopback && !getenv("no_proxy") && !getenv("NO_PROXY"))
+		curl_easy_setopt(easy, CURLOPT_PROXY, "");
+	else if (!url->secure && !getenv("http_proxy") && getenv("HTTP_PROXY"))
+		curl_easy_setopt(easy, CURLOPT_PROXY, getenv("HTTP_PROXY"));
+}
+
+static bool configure(struct client *client, const struct client_config *config, struct error *err)
+{
+	if (!client_config_check(config, err))
+		return false;
+	if (config->token_file && client->url.has_credentials)
+		return error_set(err, EINVAL, "give --token-file or a user in the URL, not both");
+	if (config->token_file && !(client->token = token_create(config->token_file, err)))
+		return error_wrap(err, "--token-file");
+	configure_tls(client->easy, config);
+	configure_proxy(client->easy, &client->url);
+	return true;
+}
+
+struct client *client_create(const char *url, const struct client_config *config, struct error *err)
+{
+	struct client *client = mem_zeroed(1, sizeof(*client));
+	if (open_handles(client, err) && url_init(&client->url, url, err) &&
+	    configure(client, config ? config : &(struct client_config){ 0 }, err))
+		return client;
+	client_destroy(client);
+	return NULL;
+}
+
+struct client *client_create_unix(const char *socket_path, struct error *err)
+{
+	struct client *client = client_create("http://localhost", NULL, err);
+	if (!client)
+		return NULL;
+	client->socket_path = mem_string(socket_path);
+	curl_easy_setopt(client->easy, CURLOPT_UNIX_SOCKET_PATH, socket_path);
+	curl_easy_setopt(client->easy, CURLOPT_PROXY, "");
+	return client;
+}
+
+void client_destroy(struct client *client)
+{
+	if (!client)
+		return;
+	curl_easy_cleanup(client->easy);
+	curl_multi_cleanup(client->multi);
+	token_destroy(client->token);
+	url_deinit(&client->url);
+	free(client->socket_path);
+	free(client);
+}
+
+const char *client_name(const struct client *client)
+{
+	return client->socket_path ? client->socket_path : client->url.name;
+}
+
+void client_cancel(struct client *client)
+{
+	client->cancelled = true;
+	curl_multi_wakeup(client->multi);
+}
+
+static void headers_release(struct curl_slist **headers)
+{
+	curl_slist_free_all(*headers);
+}
+
+static bool add_header(struct curl_slist **headers, const char *start, const char *rest,
+		       struct error *err)
+{
+	SCOPED(mem_release) char *line = mem_printf("%s%s", start, rest);
+	if (!text_is_clean(line, strlen(line)))
+		return error_set(err, EINVAL, "a header has a control character or is not UTF-8");
+	struct curl_slist *longer = curl_slist_append(*headers, line);
+	if (!longer)
+		return error_set(err, ENOMEM, "out of memory");
+	*headers = longer;
+	return true;
+}
+
+static bool list_headers(struct client *client, const struct client_request *request,
+			 struct curl_slist **headers, struct error *err)
+{
+	for (const char *const *line = request->headers; line && *line; line++)
+		if (!add_header(headers, *line, "", err))
+			return false;
+	if (request->content_type &&
+	    !add_header(headers, "Content-Type: ", request->content_type, err))
+		return false;
+	SCOPED(mem_release) char *token = client->token ? token_copy(client->token) : NULL;
+	return !token || add_header(headers, "Authorization: Bearer ", token, err);
+}
+
+static bool explain(const struct client *client, CURLcode code, struct error *err)
+{
+	long system_error = 0, sent = 0;
+	curl_easy_getinfo(client->easy, CURLINFO_OS_ERRNO, &system_error);
+	curl_easy_getinfo(client->easy, CURLINFO_REQUEST_SIZE, &sent);
+	if (code == CURLE_COULDNT_CONNECT && client->socket_path && system_error) {
+		errno = (int)system_error;
+		return error_set(err, ECONNREFUSED, "connect: %m");
+	}
+	// The detail of this one quotes the variable, with any password in it.
+	if (code == CURLE_COULDNT_RESOLVE_PROXY)
+		return error_set(err, ECONNREFUSED, "the proxy's address is invalid or unknown");
+	int kind = code == CURLE_OPERATION_TIMEDOUT ? ETIMEDOUT : sent ? EIO : ECONNREFUSED;
+	bool quotes_url = strstr(client->detail, "://") != NULL;
+	return error_set(err, kind, "%s%s",
+			 *client->detail && !quotes_url ? client->detail : curl_easy_strerror(code),
+			 code == CURLE_PEER_FAILED_VERIFICATION ? " (see --ca-file)" : "");
+}
+
+static bool drive(struct client *client, struct transfer *transfer, int64_t stall,
+		  struct error *err)
+{
+	for (;;) {
+		if (client->cancelled)
+			return error_set(err, ECANCELED, "cancelled");
+		int running = 0;
+		CURLMcode code = curl_multi_perform(client->multi, &running);
+		if (code != CURLM_OK)
+			return error_set(err, EIO, "%s", curl_multi_strerror(code));
+		if (!running)
+			break;
+		int64_t left = stall - (clock_monotonic() - transfer->moved_at);
+		if (left <= 0)
+			return error_set(err, ETIMEDOUT, "no answer for %s",
+					 units_duration(stall).text);
+		curl_multi_poll(client->multi, NULL, 0, (int)(MIN(left, MINUTE) / MILLISECOND) + 1,
+				NULL);
+	}
+	if (transfer->too_large)
+		return error_set(err, EFBIG, "the reply is larger than %s",
+				 units_size((int64_t)transfer->max_reply).text);
+	int queued;
+	const CURLMsg *message = curl_multi_info_read(client->multi, &queued);
+	CURLcode result = message ? message->data.result : CURLE_GOT_NOTHING;
+	return result == CURLE_OK || explain(client, result, err);
+}
+
+// It lasts until the next call.
+static const char *find_header(CURL *easy, const char *name)
+{
+	struct curl_header *header;
+	bool found = curl_easy_header(easy, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK;
+	return found ? header->value : "";
+}
+
+static void read_head(CURL *easy, struct client_reply *reply)
+{
+	long status = 0;
+	curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+	reply->status = (int)status;
+	text_copy(reply->content_type, sizeof(reply->content_type),
+		  find_header(easy, "Content-Type"));
+	// A date is by the server's clock, which may not agree with ours.
+	time_t date = curl_getdate(find_header(easy, "Date"), NULL);
+	int64_t now = date > 0 && date < INT64_MAX / SECOND ? date * SECOND : clock_wall();
+	reply->retry_after = client_parse_retry_after(find_header(easy, "Retry-After"), now);
+}
+
+bool client_send(struct client *client, const struct client_request *request,
+		 struct client_reply *reply, struct error *err)
+{
+	client_reply_deinit(reply);
+	SCOPED(headers_release) struct curl_slist *headers = NULL;
+	if (!list_headers(client, request, &headers, err))
+		return false;
+	SCOPED(buf_deinit) struct buf address = { 0 };
+	url_append(&client->url, request->path ? request->path : "", request->query, &address);
+	struct transfer transfer = {
+		.reply = reply,
+		.max_reply = request->max_reply ? request->max_reply : CLIENT_DEFAULT_MAX_REPLY,
+		.moved_at = clock_monotonic(),
+	};
+
+	CURL *easy = client->easy;
+	if (curl_easy_setopt(easy, CURLOPT_URL, buf_text(&address)) != CURLE_OK)
+		return error_set(err, EINVAL, "the request's URL is too long");
+	curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
+	curl_easy_setopt(easy, CURLOPT_WRITEDATA, &transfer);
+	curl_easy_setopt(easy, CURLOPT_XFERINFODATA, &transfer);
+	curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS,
+			 request->timeout ? (long)MAX(request->timeout / MILLISECOND, 1) : 0L);
+	if (request->content_type) {
+		curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size);
+		curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body ? request->body : "");
+	} else {
+		curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
+	}
+
+	*client->detail = 0;
+	curl_easy_setopt(easy, CURLOPT_NOPROGRESS, 0L);
+	curl_multi_add_handle(client->multi, easy);
+	bool ok = drive(client, &transfer, request->stall ? request->stall : CLIENT_DEFAULT_STALL,
+			err);
+	if (ok || transfer.too_large)
+		read_head(easy, reply);
+	curl_multi_remove_handle(client->multi, easy);
+	// Closing a connection later may report progress, and the transfer is gone by then.
+	curl_easy_setopt(easy, CURLOPT_NOPROGRESS, 1L);
+	return ok || error_wrap(err, "%s", client_name(client));
+}
