@@ -12,8 +12,8 @@
 		size_t count, capacity; \
 	}
 
-#define vec_each(item, v)                                                                          \
-	for (__typeof__(&(v)->items[0]) item = (v)->items; item && item < (v)->items + (v)->count; \
+#define vec_each(item, v)                                                                        \
+	for (__typeof__(*(v)->items) *item = (v)->items; item && item < (v)->items + (v)->count; \
 	     item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
