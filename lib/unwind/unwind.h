@@ -2,6 +2,8 @@
 // and allocates nothing, and it unwinds either architecture on either.
 #pragma once
 
+#include <stddef.h>
+
 #include "symbols/cfi.h"
 
 enum unwind_arch { UNWIND_X86_64, UNWIND_ARM64 };
