@@ -1,0 +1,223 @@
+#include "symbols/binary.h"
+
+#include <errno.h>
+#include <zlib.h>
+
+#include "base/text.h"
+#include "symbols/frames.h"
+#include "symbols/plt.h"
+#include "symbols/unpack.h"
+
+#define NT_GO_BUILD_ID 4
+#define CRC_STEP (4 * MIB)
+
+struct binary {
+	struct binary_info info;
+	uint32_t debug_link_crc;
+	struct image file, debug, alt, mini;
+	// Each of these is read when it is first needed.
+	bool has_symbols;
+	struct symtab symbols;
+	struct plt plt;
+};
+
+static struct build_id to_build_id(struct cursor bytes)
+{
+	struct build_id id = { 0 };
+	if (bytes.size && bytes.size <= sizeof(id.bytes)) {
+		id.size = bytes.size;
+		memcpy(id.bytes, bytes.data, id.size);
+	}
+	return id;
+}
+
+static struct build_id build_id_of(const struct image *image)
+{
+	return to_build_id(image_note(image, "GNU", NT_GNU_BUILD_ID));
+}
+
+static bool same_build_id(struct build_id a, struct build_id b)
+{
+	return a.size && a.size == b.size && memcmp(a.bytes, b.bytes, a.size) == 0;
+}
+
+static bool has_dwarf(const struct image *image)
+{
+	return image_section_bytes(image, ".debug_info").size ||
+	       image_section_bytes(image, ".zdebug_info").size;
+}
+
+static const struct image *dwarf_image(const struct binary *binary)
+{
+	return has_dwarf(&binary->debug) ? &binary->debug : &binary->file;
+}
+
+static void read_debug_link(struct binary *binary)
+{
+	struct cursor link = image_section_bytes(&binary->file, ".gnu_debuglink");
+	const char *name = cursor_text_at(link, 0);
+	struct cursor crc = cursor_from(link, (strlen(name) + 4) & ~(size_t)3);
+	binary->debug_link_crc = cursor_u32(&crc);
+	if (!crc.overrun && strlen(name) < sizeof(binary->info.debug_link) && !strchr(name, '/'))
+		text_copy(binary->info.debug_link, sizeof(binary->info.debug_link), name);
+}
+
+static void describe_dwarf(struct binary *binary)
+{
+	struct binary_info *info = &binary->info;
+	const struct image *image = dwarf_image(binary);
+	info->has_dwarf = has_dwarf(image);
+	info->alt_build_id = (struct build_id){ 0 };
+	memset(info->alt_path, 0, sizeof(info->alt_path));
+	if (!info->has_dwarf || binary->alt.elf)
+		return;
+	struct cursor link = image_section_bytes(image, ".gnu_debugaltlink");
+	const char *path = cursor_text_at(link, 0);
+	info->alt_build_id = to_build_id(cursor_from(link, strlen(path) + 1));
+	if (info->alt_build_id.size && strlen(path) < sizeof(info->alt_path))
+		text_copy(info->alt_path, sizeof(info->alt_path), path);
+}
+
+static void describe(struct binary *binary)
+{
+	const struct image *file = &binary->file;
+	struct binary_info *info = &binary->info;
+	info->machine = file->header.e_machine;
+	info->is_64_bit = file->is_64_bit;
+	info->entry = file->header.e_entry;
+	info->build_id = build_id_of(file);
+	info->is_go = image_section(file, ".gopclntab") || image_section(file, ".go.buildinfo") ||
+		      image_note(file, "Go", NT_GO_BUILD_ID).size;
+	vec_each(segment, &file->segments)
+		if (segment->p_type == PT_LOAD && info->segment_count < BINARY_MAX_SEGMENTS) {
+			struct binary_segment *to = &info->segments[info->segment_count++];
+			to->offset = segment->p_offset;
+			to->size = segment->p_filesz;
+			to->address = segment->p_vaddr;
+			to->executable = (segment->p_flags & PF_X) != 0;
+		}
+	read_debug_link(binary);
+	describe_dwarf(binary);
+}
+
+struct binary *binary_create(int fd, struct error *err)
+{
+	struct binary *binary = mem_zeroed(1, sizeof(*binary));
+	if (!image_open(&binary->file, fd, err)) {
+		free(binary);
+		return NULL;
+	}
+	describe(binary);
+	return binary;
+}
+
+// Drops what was read from the files, for when the set of them changes.
+static void forget(struct binary *binary)
+{
+	symtab_deinit(&binary->symbols);
+	image_close(&binary->mini);
+	binary->has_symbols = false;
+}
+
+void binary_destroy(struct binary *binary)
+{
+	if (!binary)
+		return;
+	forget(binary);
+	plt_deinit(&binary->plt);
+	image_close(&binary->alt);
+	image_close(&binary->debug);
+	image_close(&binary->file);
+	free(binary);
+}
+
+static uint32_t crc_of(const struct image *image)
+{
+	uLong crc = 0;
+	for (size_t at = 0; at < image->file.size; at += CRC_STEP) {
+		struct cursor part =
+			cursor_part(image->file, at, MIN(CRC_STEP, image->file.size - at));
+		crc = crc32_z(crc, part.data, part.size);
+		image_release(image, part);
+	}
+	return crc;
+}
+
+static bool check_belongs(const struct binary *binary, enum binary_attachment what,
+			  const struct image *image, struct error *err)
+{
+	const struct binary_info *info = &binary->info;
+	struct build_id id = build_id_of(image);
+	if (what == BINARY_ALT_FILE)
+		return same_build_id(id, info->alt_build_id) ||
+		       error_set(err, ESTALE, "not the dwz file that the DWARF refers to");
+	if (id.size && info->build_id.size)
+		return same_build_id(id, info->build_id) ||
+		       error_set(err, ESTALE, "the debug file has another build id");
+	if (!info->debug_link[0])
+		return error_set(err, ESTALE,
+				 "no build id or debug link to check the debug file by");
+	return crc_of(image) == binary->debug_link_crc ||
+	       error_set(err, ESTALE, "the debug file does not have the debug link's CRC");
+}
+
+bool binary_attach(struct binary *binary, enum binary_attachment what, int fd, struct error *err)
+{
+	struct image *place = what == BINARY_ALT_FILE ? &binary->alt : &binary->debug;
+	if (place->elf) // Others may hold its handle.
+		return error_set(err, EEXIST, "such a file is attached already");
+	struct image image;
+	if (!image_open(&image, fd, err))
+		return false;
+	if (!check_belongs(binary, what, &image, err)) {
+		image_close(&image);
+		return false;
+	}
+	forget(binary);
+	if (what == BINARY_DEBUG_FILE && has_dwarf(&image))
+		image_close(&binary->alt); // It went with the DWARF that this replaces.
+	*place = image;
+	describe_dwarf(binary);
+	return true;
+}
+
+const struct binary_info *binary_info(const struct binary *binary)
+{
+	return &binary->info;
+}
+
+static const struct symtab *symbols_of(struct binary *binary)
+{
+	if (binary->has_symbols)
+		return &binary->symbols;
+	struct symtab_source sources[] = { symtab_static(&binary->debug),
+					   symtab_static(&binary->file),
+					   symtab_dynamic(&binary->file) };
+	if (!sources[0].symbols.size && unpack_mini_debug(&binary->file, &binary->mini))
+		sources[0] = symtab_static(&binary->mini);
+	symtab_init(&binary->symbols, sources, ARRAY_SIZE(sources));
+	binary->has_symbols = true;
+	return &binary->symbols;
+}
+
+void binary_names(struct binary *binary, uint64_t address, bool dwarf, struct binary_names *out)
+{
+	(void)dwarf;
+	frames_clear(out);
+	const struct image_section *stubs = plt_section(&binary->file, address);
+	const struct symtab *symbols = symbols_of(binary);
+	const char *name = stubs ? plt_find(&binary->plt, &binary->file, symbols, stubs, address)
+				 : symtab_find(symbols, address);
+	if (name)
+		frames_name(out, frames_add(out), name, stubs ? "@plt" : "");
+}
+
+struct Elf *binary_elf(const struct binary *binary)
+{
+	return binary->file.elf;
+}
+
+struct Elf *binary_debug_elf(const struct binary *binary)
+{
+	return binary->debug.elf;
+}

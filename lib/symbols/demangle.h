@@ -1,0 +1,12 @@
+// From the linker's names to the ones that people read.
+#pragma once
+
+#include <stddef.h>
+
+#define DEMANGLE_MAX 4096 // Bytes of a name, with its NUL. A longer one is cut.
+
+// The length without a symbol version or the endings of a compiler's clones, such as ".isra.0".
+size_t demangle_stem(const char *name, size_t length);
+
+// C++ loses its parameters and Rust its hash. Any other name comes out as its stem.
+void demangle(const char *name, char out[static DEMANGLE_MAX]);

@@ -1,0 +1,37 @@
+// The functions in ELF symbol tables, by address. Names stay in the files until they are asked for.
+#pragma once
+
+#include "symbols/image.h"
+#include "symbols/spans.h"
+
+#define SYMTAB_MAX_SYMBOLS (8U << 20) // Read from one table.
+#define SYMTAB_MAX_SOURCES 3
+#define SYMTAB_MAX_REACH (64 * KIB) // Of a symbol that has no size.
+
+struct symtab_source {
+	const struct image *image;
+	struct cursor symbols, names;
+	bool has_locals; // So the gap after a symbol is not some function that was stripped.
+};
+
+// All zeros is an empty table. It borrows the images.
+struct symtab {
+	struct symtab_source sources[SYMTAB_MAX_SOURCES];
+	unsigned source_count;
+	span_vec spans;
+};
+
+// Both have no symbols if the image lacks the table. The dynamic one needs no section headers.
+struct symtab_source symtab_static(const struct image *image);
+struct symtab_source symtab_dynamic(const struct image *image);
+// The name of a symbol by its index, or "".
+const char *symtab_source_name(const struct symtab_source *source, uint64_t index);
+
+void symtab_init(struct symtab *table, const struct symtab_source *sources, unsigned count);
+void symtab_deinit(struct symtab *table);
+
+// The linker's name of the function that covers the address, or NULL. It lives as long as its
+// image.
+const char *symtab_find(const struct symtab *table, uint64_t address);
+// The name of the indirect function whose resolver starts at the address, or NULL.
+const char *symtab_find_ifunc(const struct symtab *table, uint64_t address);
