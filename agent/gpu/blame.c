@@ -1,0 +1,57 @@
+#include "agent/gpu/blame.h"
+
+#include <stdio.h>
+
+#include "base/mem.h"
+#include "base/units.h"
+
+// A wedged GPU hangs on every question, and each hang stalls all the other GPUs for the timeout. So
+// the first costs only its probe, but a second rests the whole device.
+static struct gpu_verdict rest(struct gpu_blame *blame, struct gpu_call call, int64_t now)
+{
+	struct gpu_device_cautions *device = &blame->cautions.devices[call.device];
+	int64_t *length = &blame->rests[call.device];
+	uint32_t probe = UINT32_C(1) << call.probe;
+	if (!*length || now - device->rest_end > GPU_LONGEST_REST) {
+		device->resting = probe;
+		*length = GPU_FIRST_REST;
+	} else {
+		device->resting = device->resting == probe ? probe : UINT32_MAX;
+		*length = MIN(*length * 2, GPU_LONGEST_REST);
+	}
+	device->rest_end = now + *length;
+	struct gpu_verdict verdict = { 0 };
+	snprintf(verdict.text, sizeof(verdict.text), "going on without that %s for %s",
+		 device->resting == probe ? "reading" : "GPU", units_duration(*length).text);
+	return verdict;
+}
+
+// Where something is learned there is no delay, as there is only so much to learn.
+struct gpu_verdict gpu_blame(struct gpu_blame *blame, enum gpu_ending ending, struct gpu_call call,
+			     int64_t started, int64_t now)
+{
+	struct gpu_cautions *cautions = &blame->cautions;
+	cautions->restarted = true;
+	bool at_fault = ending != GPU_ENDED_FROM_OUTSIDE;
+	if (at_fault && call.activity == GPU_OPENING && !cautions->open_by_fallback) {
+		cautions->open_by_fallback = true;
+		return (struct gpu_verdict){ .text = "going on without the library" };
+	}
+	if (at_fault && call.activity == GPU_READING && call.device < GPU_MAX_DEVICES &&
+	    call.probe < GPU_MAX_PROBES) {
+		uint32_t *by_fallback = &cautions->devices[call.device].by_fallback;
+		if (ending == GPU_HUNG || call.way != GPU_WAY_FIRST ||
+		    *by_fallback >> call.probe & 1)
+			return rest(blame, call, now);
+		*by_fallback |= UINT32_C(1) << call.probe;
+		return (struct gpu_verdict){ .text = "that reading now bypasses the library" };
+	}
+	if (!blame->delay || now - started > GPU_LONGEST_DELAY)
+		blame->delay = GPU_FIRST_DELAY;
+	else
+		blame->delay = MIN(blame->delay * 2, GPU_LONGEST_DELAY);
+	struct gpu_verdict verdict = { .delay = blame->delay };
+	snprintf(verdict.text, sizeof(verdict.text), "starting it again in %s",
+		 units_duration(blame->delay).text);
+	return verdict;
+}
