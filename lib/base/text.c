@@ -28,7 +28,7 @@ static int decode(const uint8_t *text, size_t size, uint32_t *point)
 	return *point < least[length] || *point > 0x10ffff || surrogate ? INVALID : length;
 }
 
-static void encode(struct buf *out, uint32_t point)
+void text_append_code_point(struct buf *out, uint32_t point)
 {
 	int length = point < 0x80 ? 1 : point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
 	uint8_t *to = buf_reserve(out, 4);
@@ -68,7 +68,9 @@ void text_append_clean(struct buf *out, const char *text, size_t size)
 		int length = decode((const uint8_t *)text + at, size - at, &point);
 		if (length == CUT_SHORT && at)
 			return;
-		encode(out, length <= 0 ? REPLACEMENT : is_control(point) ? ' ' : point);
+		text_append_code_point(out, length <= 0		? REPLACEMENT
+					    : is_control(point) ? ' '
+								: point);
 		at += (size_t)MAX(length, 1);
 	}
 }
@@ -80,13 +82,13 @@ void text_append_json(struct buf *out, const char *text)
 		uint32_t point;
 		int length = decode((const uint8_t *)text + at, size - at, &point);
 		if (length <= 0)
-			encode(out, REPLACEMENT);
+			text_append_code_point(out, REPLACEMENT);
 		else if (point == '"' || point == '\\')
 			buf_printf(out, "\\%c", (char)point);
 		else if (is_control(point) || point == '<')
 			buf_printf(out, "\\u%04x", point);
 		else
-			encode(out, point);
+			text_append_code_point(out, point);
 		at += (size_t)MAX(length, 1);
 	}
 	buf_puts(out, "\"");
@@ -108,7 +110,7 @@ static void append_utf16(struct buf *out, const uint8_t *data, size_t size, bool
 			point = 0x10000 + ((point & 0x3ff) << 10 | (next & 0x3ff));
 			at += 2;
 		}
-		encode(out, (point & ~0x7ffU) == 0xd800 ? REPLACEMENT : point);
+		text_append_code_point(out, (point & ~0x7ffU) == 0xd800 ? REPLACEMENT : point);
 	}
 }
 

@@ -14,6 +14,7 @@ void text_append_clean(struct buf *out, const char *text, size_t size);
 // Appends a JSON string with its quotes. It is also safe inside an HTML script element.
 void text_append_json(struct buf *out, const char *text);
 void text_append_hex(struct buf *out, const uint8_t *data, size_t size);
+void text_append_code_point(struct buf *out, uint32_t point); // As UTF-8.
 
 // Appends a text file's contents as UTF-8 with \n line ends. It takes a BOM, UTF-16 of either byte
 // order, CRLF and CR. Other bytes pass through.

@@ -4,6 +4,8 @@
 
 #include "profile/profile.h"
 
+#define OUTPUT_MAX_BYTES (2 * GIB) // Writers fail with EFBIG beyond it.
+
 // All zeros gives the defaults. The pointers are borrowed.
 struct output_options {
 	const char *event; // A name, or "all". NULL: the first event with samples.
@@ -11,6 +13,7 @@ struct output_options {
 	const char *group_by; // Labels, separated by commas, that become frames at the root.
 	bool no_inline; // Leave out inlined frames.
 	const char *title;
+	size_t rows; // Of the top table. 0: all.
 };
 
 struct output_format {
@@ -21,6 +24,7 @@ struct output_format {
 	// Appends to `out`. Fails with EINVAL for an event or value that the profile lacks.
 	bool (*write)(const struct profile *profile, const struct output_options *options,
 		      struct buf *out, struct error *err);
+	bool every_event; // It holds all events side by side, unless the options name one.
 };
 
 // NULL means *err is set, and lists the names.

@@ -3,17 +3,33 @@
 
 #include "profile/profile.h"
 
+#define SELECTOR_MAX_BYTES 8192
+#define SELECTOR_MAX_TERMS 64
+#define SELECTOR_MAX_STEPS 50000 // Of one regular expression on one value.
+
 struct selector; // Immutable, so threads may share it.
 
 // The braces may be left out, and an empty text matches everything. NULL means *err is set.
 struct selector *selector_create(const char *text, struct error *err);
 void selector_destroy(struct selector *selector); // Accepts NULL.
 
+static inline void selector_release(struct selector **selector)
+{
+	selector_destroy(*selector);
+}
+
 // Gives a label's value, or NULL for none, which matches as "" does.
 typedef const char *selector_lookup(void *context, const char *key);
 
-// A NULL selector matches everything.
+// A NULL selector matches everything. A value that takes too many steps does not match.
 bool selector_matches(const struct selector *selector, selector_lookup *lookup, void *context);
+
+enum selector_verdict { SELECTOR_NO, SELECTOR_YES, SELECTOR_TOO_COSTLY };
+
+// The same, for callers that must not take "too many steps" for "no". With `skip_absent`, terms
+// about labels that are not there are passed over.
+enum selector_verdict selector_test(const struct selector *selector, selector_lookup *lookup,
+				    void *context, bool skip_absent);
 
 // Whether any of its terms tests this key.
 bool selector_mentions(const struct selector *selector, const char *key);

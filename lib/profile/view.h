@@ -9,6 +9,8 @@ struct view {
 	const struct selector *selector;
 	bool drop_times; // Samples that differ only in time become one, at the profile's start.
 	bool drop_series;
+	const char *event; // Keep only the samples of events with this name.
+	bool no_inline; // Take inlined frames out of the stacks.
 };
 
 struct merge;
@@ -18,7 +20,9 @@ void merge_destroy(struct merge *merge); // Accepts NULL.
 
 // Copies what the view keeps of `from`, and only the rows that this needs. Series, spans and gaps
 // are cut to the range. The profile's own labels move onto its processes, series, spans and gaps,
-// so that they still select and group after the merge. Fails past PROFILE_MAX_EVENTS.
+// so that they still select and group after the merge. Where profiles give one event different
+// periods, the result has the shortest. Fails past PROFILE_MAX_EVENTS, or with EINVAL for a regular
+// expression that takes too many steps; the merge is then good only for merge_destroy().
 bool merge_add(struct merge *merge, const struct profile *from, struct error *err);
 
 // The result so far, for profile_bytes() and the like.

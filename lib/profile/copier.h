@@ -1,0 +1,25 @@
+// Copies rows from one profile's tables to another's, each once and only when asked for.
+#pragma once
+
+#include "profile/profile.h"
+
+struct copier {
+	const struct profile *from;
+	struct profile *to;
+	bool no_inline;
+	// For each id in `from`, one more than its id in `to`, or 0 if it has not been copied.
+	uint32_t *strings, *label_sets, *functions, *frames, *stacks, *threads;
+	VEC(uint32_t) pending;
+};
+
+// `from` must not change until copier_deinit().
+struct copier copier_over(const struct profile *from, struct profile *to, bool no_inline);
+void copier_deinit(struct copier *copier);
+
+// Each takes an id in `from` and returns one in `to`.
+uint32_t copier_string(struct copier *copier, uint32_t string);
+uint32_t copier_label_set(struct copier *copier, uint32_t set);
+uint32_t copier_stack(struct copier *copier, uint32_t stack);
+// These two add the labels of `from` as a whole: to the set, and to the thread's process.
+uint32_t copier_inherited_labels(struct copier *copier, uint32_t set);
+uint32_t copier_thread(struct copier *copier, uint32_t thread);

@@ -1,0 +1,47 @@
+// Which samples an output shows and what each is worth: the meaning of --event and --value.
+#pragma once
+
+#include "profile/output.h"
+
+enum measure_kind {
+	MEASURE_SCALED, // Samples at the base rate; plain samples for an event without one.
+	MEASURE_SAMPLES,
+	MEASURE_WEIGHT,
+};
+
+struct measure {
+	const struct profile *profile;
+	enum measure_kind kind;
+	bool shown[PROFILE_MAX_EVENTS];
+	bool sampled[PROFILE_MAX_EVENTS]; // Whether the event has samples, shown or not.
+	bool by_default; // The options named no event.
+	uint32_t first; // The first event shown, preferring one with samples.
+	const char *event; // For headings: a name, or "all events". It lasts as the profile does.
+	const char *unit; // Likewise: "samples", "nanoseconds", "bytes" and so on.
+};
+
+// Fails with EINVAL for an event or value that the profile lacks, unless it has no samples at all.
+bool measure_init(struct measure *measure, const struct profile *profile,
+		  const struct output_options *options, struct error *err);
+
+// Exact for whole numbers of 64 bits.
+static inline long double measure_sample(const struct measure *measure,
+					 const struct profile_sample *sample)
+{
+	int64_t period = measure->profile->events.items[sample->event].period;
+	if (measure->kind == MEASURE_WEIGHT)
+		return (long double)sample->weight;
+	if (measure->kind == MEASURE_SAMPLES || period <= 0)
+		return (long double)sample->count;
+	return sample->weight == period ? 1 : (long double)sample->weight / (long double)period;
+}
+
+// Whether the event's weights are CPU time.
+bool measure_is_cpu_time(const struct profile *profile, uint32_t event);
+
+// Appends the event's name as a sample type of pprof or OTLP: "cpu" for CPU time, and otherwise
+// its own name with "_" for all but letters and digits.
+void measure_append_type(const struct profile *profile, uint32_t event, struct buf *out);
+
+// Appends the names of the events that have samples, with commas between.
+void measure_append_events(const struct measure *measure, struct buf *out);

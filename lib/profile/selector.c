@@ -1,0 +1,259 @@
+#include "profile/selector.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#define MAX_MATCH_KIB 8192
+#define SPACE " \t\r\n"
+#define EXAMPLE "{process=\"nginx\",namespace=~\"prod.*\"}"
+
+struct term {
+	char *key, *value;
+	bool negated;
+	pcre2_code *pattern; // NULL for = and !=.
+};
+
+struct selector {
+	VEC(struct term) terms;
+	pcre2_match_context *limits;
+};
+
+static bool expected(const char *what, const char *at, struct error *err)
+{
+	if (!*at)
+		return error_set(err, EINVAL, "expected %s at the end, as in " EXAMPLE, what);
+	return error_set(err, EINVAL, "expected %s before `%.24s`, as in " EXAMPLE, what, at);
+}
+
+static bool take_digits(const char **at, size_t count, int base, uint32_t *value)
+{
+	char digits[9];
+	text_copy(digits, count + 1, *at);
+	if (strspn(digits, base == 8 ? "01234567" : "0123456789abcdefABCDEF") != count)
+		return false;
+	*value = (uint32_t)strtoul(digits, NULL, base);
+	*at += count;
+	return true;
+}
+
+// Reads what follows a backslash, by Go's rules. Any other escape keeps its backslash, so that
+// "\d" means the same as "\\d".
+static void take_escape(const char **at, struct buf *out)
+{
+	static const char letters[] = "abfnrtv\\\"'", meanings[] = "\a\b\f\n\r\t\v\\\"'";
+	const char *letter = **at ? strchr(letters, **at) : NULL, *rest = *at + 1;
+	uint32_t point = 0;
+	if (letter) {
+		buf_append(out, meanings + (letter - letters), 1);
+		*at = rest;
+	} else if (**at == 'x' && take_digits(&rest, 2, 16, &point)) {
+		buf_append(out, &(uint8_t){ (uint8_t)point }, 1);
+		*at = rest;
+	} else if (**at < '4' && take_digits(at, 3, 8, &point)) {
+		buf_append(out, &(uint8_t){ (uint8_t)point }, 1);
+	} else if (tolower((unsigned char)**at) == 'u' &&
+		   take_digits(&rest, **at == 'u' ? 4 : 8, 16, &point) && point <= 0x10ffff) {
+		text_append_code_point(out, point);
+		*at = rest;
+	} else {
+		buf_puts(out, "\\");
+	}
+}
+
+static bool take_quoted(const char **at, struct buf *out, struct error *err)
+{
+	const char *start = (*at)++;
+	while (**at != *start) {
+		if (!**at)
+			return error_set(err, EINVAL, "the quote of `%.24s` is not closed", start);
+		const char *next = (*at)++;
+		if (*next == '\\' && *start != '`')
+			take_escape(at, out);
+		else
+			buf_append(out, next, 1);
+	}
+	(*at)++;
+	return strlen(buf_text(out)) == out->size ||
+	       error_set(err, EINVAL, "a string cannot hold a NUL");
+}
+
+// Quotes are optional around a plain word, because shells take them away.
+static bool take_string(const char **at, const char *what, const char *stops, char **text,
+			struct error *err)
+{
+	SCOPED(buf_deinit) struct buf out = { 0 };
+	*at += strspn(*at, SPACE);
+	size_t length = strcspn(*at, stops);
+	if (**at && strchr("\"'`", **at)) {
+		if (!take_quoted(at, &out, err))
+			return false;
+	} else if (text_starts_with(*at, "\u201c") || text_starts_with(*at, "\u2018")) {
+		return expected("a straight quote", *at, err);
+	} else if (length) {
+		buf_append(&out, *at, length);
+		*at += length;
+	} else {
+		return expected(what, *at, err);
+	}
+	*at += strspn(*at, SPACE);
+	*text = mem_string(buf_text(&out));
+	return true;
+}
+
+static bool compile(struct term *term, struct error *err)
+{
+	int code;
+	size_t offset;
+	term->pattern = pcre2_compile((PCRE2_SPTR)term->value, PCRE2_ZERO_TERMINATED,
+				      PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_DOTALL |
+					      PCRE2_UTF | PCRE2_MATCH_INVALID_UTF |
+					      PCRE2_NO_AUTO_CAPTURE | PCRE2_NEVER_BACKSLASH_C,
+				      &code, &offset, NULL);
+	if (term->pattern)
+		return true;
+	PCRE2_UCHAR reason[160];
+	pcre2_get_error_message(code, reason, sizeof(reason));
+	return error_set(err, EINVAL, "the regular expression for %.64s: %s, at offset %zu",
+			 term->key, (const char *)reason, offset);
+}
+
+static bool take_term(const char **at, struct term *term, struct error *err)
+{
+	if (!take_string(at, "a label's name", SPACE "=!~,{}\"'`", &term->key, err))
+		return false;
+	bool regex = text_starts_with(*at, "=~") || text_starts_with(*at, "!~");
+	term->negated = text_starts_with(*at, "!=") || text_starts_with(*at, "!~");
+	if (!regex && !term->negated && **at != '=')
+		return expected("=, !=, =~ or !~", *at, err);
+	*at += regex || term->negated ? 2 : 1;
+	return take_string(at, "a value in quotes", SPACE "=,{}\"'`", &term->value, err) &&
+	       (!regex || compile(term, err));
+}
+
+static bool parse(struct selector *selector, const char *at, struct error *err)
+{
+	if (strlen(at) > SELECTOR_MAX_BYTES)
+		return error_set(err, EINVAL, "longer than the limit of %d bytes",
+				 SELECTOR_MAX_BYTES);
+	at += strspn(at, SPACE);
+	bool braced = *at == '{';
+	for (at += braced; *(at += strspn(at, SPACE)) && *at != '}'; at++) {
+		if (selector->terms.count == SELECTOR_MAX_TERMS)
+			return error_set(err, EINVAL, "more than the limit of %d terms",
+					 SELECTOR_MAX_TERMS);
+		vec_push(&selector->terms, (struct term){ 0 });
+		if (!take_term(&at, &selector->terms.items[selector->terms.count - 1], err))
+			return false;
+		if (*at != ',')
+			break;
+	}
+	if (braced && *at != '}')
+		return expected("a comma or }", at, err);
+	at += braced;
+	at += strspn(at, SPACE);
+	return !*at || expected(braced ? "the end" : "a comma", at, err);
+}
+
+struct selector *selector_create(const char *text, struct error *err)
+{
+	struct selector *selector = mem_zeroed(1, sizeof(*selector));
+	selector->limits = pcre2_match_context_create(NULL);
+	if (!selector->limits)
+		abort();
+	pcre2_set_match_limit(selector->limits, SELECTOR_MAX_STEPS);
+	pcre2_set_heap_limit(selector->limits, MAX_MATCH_KIB);
+	if (parse(selector, text, err))
+		return selector;
+	error_prefix(err, "selector");
+	selector_destroy(selector);
+	return NULL;
+}
+
+void selector_destroy(struct selector *selector)
+{
+	if (!selector)
+		return;
+	vec_each(term, &selector->terms) {
+		free(term->key);
+		free(term->value);
+		pcre2_code_free(term->pattern);
+	}
+	vec_free(&selector->terms);
+	pcre2_match_context_free(selector->limits);
+	free(selector);
+}
+
+static enum selector_verdict test_term(const struct selector *selector, const struct term *term,
+				       const char *value)
+{
+	if (!term->pattern)
+		return (strcmp(term->value, value) == 0) != term->negated;
+	pcre2_match_data *data = pcre2_match_data_create(1, NULL);
+	int result = pcre2_match(term->pattern, (PCRE2_SPTR)value, PCRE2_ZERO_TERMINATED, 0, 0,
+				 data, selector->limits);
+	pcre2_match_data_free(data);
+	if (result < 0 && result != PCRE2_ERROR_NOMATCH)
+		return SELECTOR_TOO_COSTLY;
+	return (result >= 0) != term->negated;
+}
+
+enum selector_verdict selector_test(const struct selector *selector, selector_lookup *lookup,
+				    void *context, bool skip_absent)
+{
+	if (!selector)
+		return SELECTOR_YES;
+	vec_each(term, &selector->terms) {
+		const char *value = lookup(context, term->key);
+		if (!value && skip_absent)
+			continue;
+		enum selector_verdict verdict = test_term(selector, term, value ? value : "");
+		if (verdict != SELECTOR_YES)
+			return verdict;
+	}
+	return SELECTOR_YES;
+}
+
+bool selector_matches(const struct selector *selector, selector_lookup *lookup, void *context)
+{
+	enum selector_verdict verdict = selector_test(selector, lookup, context, false);
+	if (verdict == SELECTOR_TOO_COSTLY)
+		log_every(MINUTE, LOG_LEVEL_WARNING,
+			  "a selector's regular expression took too many steps, and did not match");
+	return verdict == SELECTOR_YES;
+}
+
+bool selector_mentions(const struct selector *selector, const char *key)
+{
+	for (size_t i = 0; selector && i < selector->terms.count; i++)
+		if (strcmp(selector->terms.items[i].key, key) == 0)
+			return true;
+	return false;
+}
+
+const char *selector_sample_label(const struct profile *profile, uint32_t thread,
+				  uint32_t sample_labels, const char *key, char scratch[16])
+{
+	const struct profile_thread *row = &profile->threads.items[thread];
+	const struct profile_process *process = &profile->processes.items[row->process];
+	bool is_pid = strcmp(key, "pid") == 0;
+	if (is_pid || strcmp(key, "tid") == 0) {
+		snprintf(scratch, 16, "%d", is_pid ? process->pid : row->tid);
+		return process->pid || row->tid || process->name ? scratch : NULL;
+	}
+	bool is_process = strcmp(key, "process") == 0;
+	if (is_process || strcmp(key, "thread") == 0) {
+		uint32_t name = is_process ? process->name : row->name;
+		return name ? profile_text(profile, name) : NULL;
+	}
+	const char *value = profile_label_value(profile, sample_labels, key);
+	value = value ? value : profile_label_value(profile, process->labels, key);
+	return value ? value : profile_label_value(profile, profile->labels, key);
+}

@@ -1,0 +1,245 @@
+#include "profile/tree.h"
+
+#include <errno.h>
+#include <math.h>
+
+#include "profile/grouping.h"
+
+// A node while the tree grows. A parent comes before its children.
+struct draft {
+	long double self;
+	uint32_t parent, name;
+	uint8_t kind;
+};
+
+// Where a stack ended when it was last seen, and under which root.
+struct visit {
+	uint32_t root, node;
+};
+
+struct builder {
+	struct tree *tree;
+	const struct profile *profile;
+	bool folded_names, no_inline;
+	struct grouping grouping;
+	VEC(struct draft) drafts;
+	struct map children; // A parent and a name, to the node.
+	struct map *roots; // For each event: a thread and a label set, to the node of its process.
+	uint32_t *frame_names; // 0 until the frame is named.
+	struct visit *visits; // For each stack.
+	VEC(uint32_t) pending;
+	struct buf text;
+};
+
+// Interns b->text, and empties it.
+static uint32_t take_name(struct builder *b)
+{
+	for (char *at = buf_text(&b->text); b->folded_names && (at = strchr(at, ';'));)
+		*at = ':';
+	uint32_t name = strtab_add(&b->tree->names, b->text.data, b->text.size);
+	b->text.size = 0;
+	return name;
+}
+
+static uint32_t child_of(struct builder *b, uint32_t parent, uint32_t name, uint32_t kind)
+{
+	uint64_t key = (uint64_t)parent << 32 | name;
+	uint32_t node = (uint32_t)map_get(&b->children, key);
+	if (!node) {
+		node = (uint32_t)b->drafts.count;
+		vec_push(&b->drafts, (struct draft){ 0, parent, name, (uint8_t)kind });
+		map_put(&b->children, key, node);
+	}
+	return node;
+}
+
+static uint32_t frame_under(struct builder *b, uint32_t parent, uint32_t frame)
+{
+	uint32_t kind = b->profile->frames.items[frame].kind;
+	if (!b->frame_names[frame]) {
+		profile_append_frame_name(b->profile, frame, &b->text);
+		if (kind == FRAME_KERNEL)
+			buf_puts(&b->text, TREE_KERNEL_SUFFIX);
+		b->frame_names[frame] = take_name(b);
+	}
+	return child_of(b, parent, b->frame_names[frame], kind);
+}
+
+static uint32_t root_of(struct builder *b, const struct profile_sample *sample)
+{
+	uint64_t key = (uint64_t)sample->thread << 32 | sample->labels;
+	uint32_t node = (uint32_t)map_get(&b->roots[sample->event], key);
+	if (node)
+		return node;
+	for (size_t i = 0; i < b->grouping.count; i++) {
+		grouping_append_name(b->profile, sample, b->grouping.keys[i], &b->text);
+		if (b->folded_names && !i && *buf_text(&b->text) == '#') {
+			// The line would be taken for a comment.
+			b->text.size = 0;
+			buf_puts(&b->text, "\\");
+			grouping_append_name(b->profile, sample, b->grouping.keys[i], &b->text);
+		}
+		node = child_of(b, node, take_name(b), TREE_GROUP);
+	}
+	map_put(&b->roots[sample->event], key, node);
+	return node;
+}
+
+static uint32_t node_of(struct builder *b, const struct profile_sample *sample)
+{
+	const struct profile *profile = b->profile;
+	uint32_t root = root_of(b, sample), stack = sample->stack;
+	if (!stack)
+		return frame_under(b, root, 0);
+	for (; stack && b->visits[stack].root != root; stack = profile->stacks.items[stack].parent)
+		vec_push(&b->pending, stack);
+	uint32_t node = stack ? b->visits[stack].node : root;
+	while (b->pending.count) {
+		stack = b->pending.items[--b->pending.count];
+		uint32_t frame = profile->stacks.items[stack].frame;
+		bool hidden = b->no_inline && (profile->frames.items[frame].flags & FRAME_INLINED);
+		if (!hidden && !grouping_repeats_process(profile, sample->thread, stack))
+			node = frame_under(b, node, frame);
+		b->visits[stack] = (struct visit){ root, node };
+	}
+	return node;
+}
+
+static bool add_samples(struct builder *b, struct error *err)
+{
+	const struct measure *measure = &b->tree->measure;
+	long double magnitude = 0;
+	vec_each(sample, &b->profile->samples) {
+		if (!measure->shown[sample->event])
+			continue;
+		uint32_t node = node_of(b, sample);
+		if (b->drafts.count > TREE_MAX_NODES)
+			return error_set(err, EFBIG,
+					 "the call tree has more than the limit of %zu nodes; "
+					 "select fewer samples",
+					 TREE_MAX_NODES);
+		long double value = measure_sample(measure, sample);
+		b->drafts.items[node].self += value;
+		magnitude += fabsl(value);
+		if (b->tree->sample_nodes)
+			b->tree->sample_nodes[sample - b->profile->samples.items] = node;
+	}
+	// Rounding can add up to 1 to the size of each node.
+	return magnitude < (long double)(INT64_MAX - (int64_t)TREE_MAX_NODES) ||
+	       error_set(err, EOVERFLOW, "the values add up to more than 63 bits can hold");
+}
+
+static int compare_siblings(const void *a, const void *b, void *context)
+{
+	const struct builder *builder = context;
+	const struct draft *x = &builder->drafts.items[*(const uint32_t *)a];
+	const struct draft *y = &builder->drafts.items[*(const uint32_t *)b];
+	const struct strtab *names = &builder->tree->names;
+	return strcmp(strtab_text(names, x->name), strtab_text(names, y->name));
+}
+
+// The drafts in the order of the finished tree.
+static uint32_t *sorted_drafts(struct builder *b)
+{
+	size_t count = b->drafts.count;
+	// The children of node n are children[starts[n]] up to children[starts[n + 1]].
+	SCOPED(mem_release) uint32_t *starts = mem_zeroed(count + 2, sizeof(*starts));
+	SCOPED(mem_release) uint32_t *children = mem_zeroed(count, sizeof(*children));
+	for (size_t i = 1; i < count; i++)
+		starts[b->drafts.items[i].parent + 2]++;
+	for (size_t i = 2; i < count + 2; i++)
+		starts[i] += starts[i - 1];
+	for (uint32_t i = 1; i < count; i++)
+		children[starts[b->drafts.items[i].parent + 1]++] = i;
+
+	uint32_t *order = mem_zeroed(count, sizeof(*order));
+	vec_push(&b->pending, 0);
+	for (size_t at = 0; b->pending.count; at++) {
+		uint32_t node = order[at] = b->pending.items[--b->pending.count];
+		size_t siblings = starts[node + 1] - starts[node];
+		if (siblings > 1)
+			qsort_r(children + starts[node], siblings, sizeof(*children),
+				compare_siblings, b);
+		while (siblings--)
+			vec_push(&b->pending, children[starts[node] + siblings]);
+	}
+	return order;
+}
+
+static void finish(struct builder *b)
+{
+	struct tree *tree = b->tree;
+	size_t count = b->drafts.count;
+	SCOPED(mem_release) uint32_t *order = sorted_drafts(b);
+	SCOPED(mem_release) uint32_t *position = mem_zeroed(count, sizeof(*position));
+	vec_reserve(&tree->nodes, count);
+	// What rounding takes from one node goes to the next, so every subtree's total is within 1.
+	long double carry = 0;
+	for (uint32_t at = 0; at < count; at++) {
+		const struct draft *draft = &b->drafts.items[order[at]];
+		struct tree_node node = { .parent = position[draft->parent],
+					  .name = draft->name,
+					  .kind = draft->kind };
+		position[order[at]] = at;
+		node.depth = at ? tree->nodes.items[node.parent].depth + 1 : 0;
+		if (draft->self != 0) {
+			node.self = (int64_t)draft->self;
+			carry += draft->self - (long double)node.self;
+			int step = (carry >= 0.5L) - (carry < -0.5L);
+			node.total = node.self += step;
+			carry -= step;
+		}
+		vec_push(&tree->nodes, node);
+	}
+	for (size_t at = count - 1; at > 0; at--)
+		tree->nodes.items[tree->nodes.items[at].parent].total +=
+			tree->nodes.items[at].total;
+	for (size_t i = 0; tree->sample_nodes && i < b->profile->samples.count; i++)
+		tree->sample_nodes[i] = position[tree->sample_nodes[i]];
+}
+
+static void builder_deinit(struct builder *b)
+{
+	grouping_deinit(&b->grouping);
+	vec_free(&b->drafts);
+	map_deinit(&b->children);
+	for (size_t i = 0; i < b->profile->events.count; i++)
+		map_deinit(&b->roots[i]);
+	free(b->roots);
+	free(b->frame_names);
+	free(b->visits);
+	vec_free(&b->pending);
+	buf_deinit(&b->text);
+}
+
+bool tree_init(struct tree *tree, const struct profile *profile,
+	       const struct output_options *options, unsigned flags, struct error *err)
+{
+	*tree = (struct tree){ 0 };
+	SCOPED(builder_deinit)
+	struct builder b = {
+		.tree = tree,
+		.profile = profile,
+		.folded_names = flags & TREE_FOLDED_NAMES,
+		.no_inline = options->no_inline,
+		.roots = mem_zeroed(profile->events.count + 1, sizeof(*b.roots)),
+		.frame_names = mem_zeroed(profile->frames.count, sizeof(*b.frame_names)),
+		.visits = mem_zeroed(profile->stacks.count, sizeof(*b.visits)),
+	};
+	if (flags & TREE_SAMPLE_NODES)
+		tree->sample_nodes = mem_zeroed(profile->samples.count + 1, sizeof(uint32_t));
+	strtab_add(&tree->names, "all", 3);
+	vec_push(&b.drafts, (struct draft){ .kind = TREE_GROUP });
+	if (!measure_init(&tree->measure, profile, options, err) ||
+	    !grouping_init(&b.grouping, options->group_by, true, err) || !add_samples(&b, err))
+		return false;
+	finish(&b);
+	return true;
+}
+
+void tree_deinit(struct tree *tree)
+{
+	strtab_deinit(&tree->names);
+	vec_free(&tree->nodes);
+	free(tree->sample_nodes);
+}

@@ -1,0 +1,42 @@
+// A profile as people read it: a call tree of names, with the groups and the process at the root.
+// Frames with one name under one parent are one node, whatever their addresses.
+#pragma once
+
+#include "profile/measure.h"
+
+#define TREE_MAX_NODES (16 * MIB)
+#define TREE_KERNEL_SUFFIX "_[k]"
+#define TREE_GROUP 255 // A node's kind, for a process or a label.
+
+enum tree_flag {
+	TREE_FOLDED_NAMES = 1, // Spell names so that folded text can hold them.
+	TREE_SAMPLE_NODES = 2, // Fill in sample_nodes.
+};
+
+struct tree_node {
+	// Whole numbers, rounded so that the total is kept. They may be negative, but no sum of
+	// them overflows.
+	int64_t self, total;
+	uint32_t parent;
+	uint32_t name; // In the tree's names. A kernel frame's has its suffix.
+	uint16_t depth; // The root's is 0.
+	uint8_t kind; // enum frame_kind, or TREE_GROUP.
+};
+
+struct tree {
+	struct measure measure;
+	struct strtab names;
+	// Node 0 is the root, "all". Each node is followed by its subtrees, in order of name.
+	VEC(struct tree_node) nodes;
+	uint32_t *sample_nodes; // Where each of the profile's samples ends; 0 if it is not shown.
+};
+
+// Borrows the profile. Call tree_deinit() even after a failure.
+bool tree_init(struct tree *tree, const struct profile *profile,
+	       const struct output_options *options, unsigned flags, struct error *err);
+void tree_deinit(struct tree *tree);
+
+static inline const char *tree_name(const struct tree *tree, const struct tree_node *node)
+{
+	return strtab_text(&tree->names, node->name);
+}

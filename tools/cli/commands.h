@@ -1,0 +1,5 @@
+// The commands of `perfsnap`. Each takes its own name as argv[0], and returns the exit status.
+#pragma once
+
+int convert_command(int argc, char **argv);
+int info_command(int argc, char **argv);

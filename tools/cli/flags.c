@@ -1,0 +1,186 @@
+#include "tools/cli/flags.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "profile/grouping.h"
+#include "profile/measure.h"
+#include "tools/cli/destination.h"
+
+#define TERMINAL_ROWS 25
+#define MAX_NOTICES 3
+
+void flags_init(struct flags *flags)
+{
+	*flags = (struct flags){
+		.view_table = {
+			{ "since", OPTION_TEXT, &flags->since, "T",
+			  "keep samples from this time on: RFC 3339, or a duration ago" },
+			{ "until", OPTION_TEXT, &flags->until, "T", "keep samples before this time" },
+			{ "select", OPTION_TEXT, &flags->select, "SELECTOR",
+			  "keep samples that match, as in {process=\"nginx\",namespace=~\"prod.*\"}" },
+			{ "group-by", OPTION_TEXT, &flags->output.group_by, "LABELS",
+			  "put a frame at the root for each of pid, tid, thread, event or any label" },
+			{ "event", OPTION_TEXT, &flags->output.event, "NAME|all",
+			  "the event to show (default: the first with samples)" },
+		},
+		.output_table = {
+			{ "format", OPTION_TEXT, &flags->format_name, "FORMAT",
+			  "folded, top, pprof, otlp, speedscope, svg, html or snap (default: by the "
+			  "extension of -o; else top for a terminal and folded for a pipe)",
+			  .letter = 'f' },
+			{ "output", OPTION_TEXT, &flags->path, "FILE",
+			  "write here, not to standard output", .letter = 'o' },
+			{ "value", OPTION_TEXT, &flags->output.value, "samples|period|TYPE",
+			  "what to add up (default: samples, scaled to the base rate)" },
+			{ "no-inline", OPTION_SWITCH, &flags->output.no_inline, NULL,
+			  "leave out inlined frames" },
+			{ "title", OPTION_TEXT, &flags->output.title, "TEXT",
+			  "the heading, for speedscope, svg and html" },
+			{ "rows", OPTION_INTEGER, &flags->rows, "N",
+			  "functions in the top table, or 0 for all (default: 25 on a terminal, else all)" },
+		},
+		.rows = -1,
+	};
+}
+
+void flags_deinit(struct flags *flags)
+{
+	selector_destroy(flags->selector);
+}
+
+static bool resolve_time(const char *text, int64_t now, int64_t *time, struct error *err)
+{
+	if (text && !units_parse_time(text, now, time, err))
+		return false;
+	*time = text ? MAX(*time, 1) : 0; // To a view, 0 is no bound.
+	return true;
+}
+
+static bool resolve_view(struct flags *flags, struct error *err)
+{
+	struct view *view = &flags->view;
+	int64_t now = clock_wall();
+	if (!resolve_time(flags->since, now, &view->since, err))
+		return error_wrap(err, "--since");
+	if (!resolve_time(flags->until, now, &view->until, err))
+		return error_wrap(err, "--until");
+	if (view->until && view->since >= view->until)
+		return error_set(err, EINVAL, "--since (%s) must come before --until (%s)",
+				 units_time(view->since).text, units_time(view->until).text);
+	if (flags->select) {
+		view->selector = flags->selector = selector_create(flags->select, err);
+		if (!view->selector)
+			return false;
+	}
+	SCOPED(grouping_deinit) struct grouping grouping = { 0 };
+	return grouping_init(&grouping, flags->output.group_by, false, err);
+}
+
+static bool resolve_output(struct flags *flags, struct error *err)
+{
+	bool terminal = destination_is_terminal(flags->path);
+	if (!flags->format_name && flags->path)
+		flags->format = output_format_for_path(flags->path);
+	if (!flags->format) {
+		const char *usual = terminal ? "top" : "folded";
+		flags->format =
+			output_format_named(flags->format_name ? flags->format_name : usual, err);
+	}
+	if (!flags->format)
+		return false;
+	flags->output.rows = flags->rows >= 0 ? (size_t)flags->rows : terminal ? TERMINAL_ROWS : 0;
+	return !terminal || !flags->format->binary ||
+	       error_set(err, EINVAL, "%s is a binary format: name a file with -o, or use a pipe",
+			 flags->format->name);
+}
+
+bool flags_resolve(struct flags *flags)
+{
+	struct error err;
+	if (resolve_view(flags, &err) && resolve_output(flags, &err))
+		return true;
+	log_error("%s", err.text);
+	return false;
+}
+
+bool flags_filter(const struct flags *flags)
+{
+	return flags->view.since || flags->view.until || flags->view.selector;
+}
+
+static void report_notices(const struct profile *profile)
+{
+	SCOPED(buf_deinit) struct buf line = { 0 };
+	size_t count = profile->notices.count;
+	for (size_t i = 0; i < MIN(count, MAX_NOTICES); i++)
+		buf_printf(&line, "%s%s", i ? "; " : "",
+			   profile_text(profile, profile->notices.items[i]));
+	if (count > MAX_NOTICES)
+		buf_printf(&line, "; and %zu more", count - MAX_NOTICES);
+	if (count)
+		log_info("note: %s", buf_text(&line));
+}
+
+// Lost samples and gaps always count. Blemishes, such as cut stacks, count from 1 in 20 samples.
+static void report_losses(const struct profile *profile)
+{
+	SCOPED(buf_deinit) struct buf line = { 0 };
+	double samples = 0;
+	vec_each(sample, &profile->samples)
+		samples += (double)sample->count;
+	vec_each(loss, &profile->losses) {
+		const char *name = profile_text(profile, loss->name);
+		if (text_starts_with(name, "lost_") || (double)loss->count * 20 >= samples)
+			buf_printf(&line, ", %s %" PRIu64, name, loss->count);
+	}
+	if (profile->gaps.count)
+		buf_printf(&line, ", gaps %zu", profile->gaps.count);
+	if (line.size)
+		log_warning("the profile of %.0f samples is incomplete: %s", samples,
+			    buf_text(&line) + 2);
+}
+
+static void report_events(const struct flags *flags, const struct measure *measure)
+{
+	size_t sampled = 0, shown = 0;
+	for (size_t i = 0; i < measure->profile->events.count; i++) {
+		sampled += measure->sampled[i];
+		shown += measure->sampled[i] && measure->shown[i];
+	}
+	SCOPED(buf_deinit) struct buf names = { 0 };
+	measure_append_events(measure, &names);
+	if (!sampled && flags_filter(flags))
+		log_warning("no samples match the %s", !flags->select ? "time range"
+						       : flags->since || flags->until
+							       ? "selector and the time range"
+							       : "selector");
+	else if (!sampled)
+		log_warning("there are no samples");
+	else if (!shown)
+		log_warning("there are no samples of %s, only of %s", measure->event,
+			    buf_text(&names));
+	else if (measure->by_default && sampled > 1 && !flags->format->every_event)
+		log_info("showing the event %s; --event takes all, %s", measure->event,
+			 buf_text(&names));
+}
+
+bool flags_emit(const struct flags *flags, const struct profile *profile)
+{
+	struct error err;
+	struct measure measure;
+	SCOPED(buf_deinit) struct buf out = { 0 };
+	if (!measure_init(&measure, profile, &flags->output, &err) ||
+	    !flags->format->write(profile, &flags->output, &out, &err) ||
+	    !destination_write(flags->path, &out, &err)) {
+		log_error("%s", err.text);
+		return false;
+	}
+	report_notices(profile);
+	report_losses(profile);
+	report_events(flags, &measure);
+	return true;
+}

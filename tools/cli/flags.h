@@ -1,0 +1,41 @@
+// The VIEW and OUTPUT groups of flags, which mean the same in every command.
+//
+//	SCOPED(flags_deinit) struct flags flags;
+//	flags_init(&flags);
+//	... options_parse() with flags.view_table and flags.output_table among its tables ...
+//	if (!flags_resolve(&flags))
+//		return EXIT_USAGE;
+//	... merge through flags.view ...
+//	return flags_emit(&flags, profile) ? EXIT_SUCCESS : EXIT_FAILURE;
+#pragma once
+
+#include "base/options.h"
+#include "profile/output.h"
+#include "profile/view.h"
+
+struct flags {
+	struct option_spec view_table[6], output_table[7];
+
+	// As typed, or NULL. What is set before options_parse() is the default.
+	const char *since, *until, *select, *format_name, *path;
+	int64_t rows;
+	struct output_options output;
+
+	// Set by flags_resolve().
+	struct view view;
+	struct selector *selector;
+	const struct output_format *format;
+};
+
+void flags_init(struct flags *flags); // The tables point into *flags, which must then stay put.
+void flags_deinit(struct flags *flags);
+
+// False is a usage error, which has been logged.
+bool flags_resolve(struct flags *flags);
+
+// Whether the view can leave anything out.
+bool flags_filter(const struct flags *flags);
+
+// Writes a profile that has been through the view, and tells standard error what its reader should
+// know: notices, losses, the event chosen, or that there are no samples. A failure has been logged.
+bool flags_emit(const struct flags *flags, const struct profile *profile);
