@@ -1,5 +1,8 @@
 // Delivers snapshots: to --output, and through the disk spool to the collector. Every function here
-// is for the loop's thread, and none waits for a disk or the network.
+// is for the loop's thread, and none but exporter_create() waits for a disk or the network.
+//
+// One job does all the work on disks, and each server has one job for the network. They hand over
+// through the loop, so nothing here needs a lock.
 #pragma once
 
 #include "base/buf.h"
@@ -26,7 +29,8 @@ void exporter_destroy(struct exporter *exporter); // Accepts NULL. Only once it 
 void exporter_submit(struct exporter *exporter, struct profile *profile);
 
 // Stores all that was submitted, tries for a bounded time to deliver it, and then calls `done`.
-// `kept` is false if a snapshot of this run was neither delivered nor stored.
+// `kept` is false if, for some destination, a snapshot of this run is neither delivered nor stored.
+// `done` runs in a later turn of the loop.
 void exporter_finish(struct exporter *exporter, void (*done)(void *context, bool kept),
 		     void *context);
 
