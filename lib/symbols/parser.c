@@ -1,59 +1,77 @@
 #include "symbols/parser.h"
 
-#include <errno.h>
-
 #include "base/mem.h"
 #include "symbols/parser_files.h"
+#include "symbols/parser_link.h"
 
 struct parser {
+	struct parser_link *link; // If it is confined. Otherwise the files are here.
 	struct parser_files files;
 	uint64_t last_handle;
 };
 
 struct parser *parser_create(const struct parser_options *options, struct error *err)
 {
-	if (options->confined) {
-		error_format(err, ENOSYS, "this build has no confined parser");
+	struct parser_link *link = options->confined ? parser_link_create(options, err) : NULL;
+	if (options->confined && !link)
 		return NULL;
-	}
-	return mem_zeroed(1, sizeof(struct parser));
+	struct parser *parser = mem_zeroed(1, sizeof(*parser));
+	parser->link = link;
+	return parser;
 }
 
 void parser_destroy(struct parser *parser)
 {
 	if (!parser)
 		return;
+	parser_link_destroy(parser->link);
 	parser_files_deinit(&parser->files);
 	free(parser);
+}
+
+static enum parser_status call(struct parser *parser, struct parser_request request, int fd,
+			       struct parser_results results)
+{
+	return parser->link ? parser_link_call(parser->link, request, fd, results)
+			    : parser_files_call(&parser->files, request, fd, results);
 }
 
 enum parser_status parser_open(struct parser *parser, int fd, uint64_t *handle,
 			       struct binary_info *info, struct error *err)
 {
-	*handle = ++parser->last_handle;
-	return parser_files_open(&parser->files, *handle, fd, info, err);
+	struct parser_request request = { .call = PARSER_OPEN, .handle = ++parser->last_handle };
+	enum parser_status status =
+		call(parser, request, fd, (struct parser_results){ .info = info, .err = err });
+	*handle = status == PARSER_OK ? request.handle : 0;
+	return status;
 }
 
 enum parser_status parser_attach(struct parser *parser, uint64_t handle,
 				 enum binary_attachment what, int fd, struct binary_info *info,
 				 struct error *err)
 {
-	return parser_files_attach(&parser->files, handle, what, fd, info, err);
+	struct parser_request request = { .call = PARSER_ATTACH, .detail = what, .handle = handle };
+	return call(parser, request, fd, (struct parser_results){ .info = info, .err = err });
 }
 
 enum parser_status parser_lookup(struct parser *parser, uint64_t handle, uint64_t address,
 				 unsigned want, struct parser_answer *out, struct error *err)
 {
-	return parser_files_lookup(&parser->files, handle, address, want, out, err);
+	struct parser_request request = {
+		.call = PARSER_LOOKUP, .detail = want, .handle = handle, .value = address
+	};
+	parser_answer_clear(out);
+	return call(parser, request, -1, (struct parser_results){ .answer = out, .err = err });
 }
 
 void parser_close(struct parser *parser, uint64_t handle)
 {
-	parser_files_close(&parser->files, handle);
+	struct error ignored;
+	call(parser, (struct parser_request){ .call = PARSER_CLOSE, .handle = handle }, -1,
+	     (struct parser_results){ .err = &ignored });
 }
 
 struct parser_stats parser_stats(const struct parser *parser)
 {
-	(void)parser;
-	return (struct parser_stats){ 0 };
+	return parser->link ? parser_link_stats(parser->link) : (struct parser_stats){ 0 };
 }

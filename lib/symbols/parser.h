@@ -12,7 +12,7 @@ struct parser; // Belongs to one thread at a time.
 struct parser_options {
 	bool confined;
 	// For a confined parser: the memory it may hold, mapped pages included, before files are
-	// dropped; and how long one call may take, in nanoseconds.
+	// dropped; and how long one call may take, in nanoseconds. 0 means 32 MiB, and 5 s.
 	size_t budget;
 	int64_t timeout;
 };
@@ -48,6 +48,7 @@ void parser_destroy(struct parser *parser); // Accepts NULL.
 int parser_child_main(void);
 
 // Descriptors are borrowed for the call. A handle is never 0 and never used twice.
+// parser_open() gives PARSER_FORGOTTEN when no child can be started: try again later.
 enum parser_status parser_open(struct parser *parser, int fd, uint64_t *handle,
 			       struct binary_info *info, struct error *err);
 enum parser_status parser_attach(struct parser *parser, uint64_t handle,

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "base/mem.h"
+#include "base/vec.h"
 
 struct file {
 	struct binary *binary;
@@ -26,42 +26,34 @@ void parser_files_deinit(struct parser_files *files)
 	map_deinit(&files->by_handle);
 }
 
-static struct file *use_file(struct parser_files *files, uint64_t handle, struct error *err)
+static bool open_file(struct parser_files *files, uint64_t handle, int fd,
+		      struct parser_results results)
 {
-	struct file *file = map_get_pointer(&files->by_handle, handle);
-	if (file)
-		file->last_used = ++files->clock;
-	else
-		error_format(err, ESTALE, "the parser no longer has this file open");
-	return file;
-}
-
-enum parser_status parser_files_open(struct parser_files *files, uint64_t handle, int fd,
-				     struct binary_info *info, struct error *err)
-{
-	struct binary *binary = binary_create(fd, err);
+	struct binary *binary = binary_create(fd, results.err);
 	if (!binary)
-		return PARSER_REFUSED;
+		return false;
 	struct file *file = mem_zeroed(1, sizeof(*file));
 	*file = (struct file){ .binary = binary, .last_used = ++files->clock };
 	map_put_pointer(&files->by_handle, handle, file);
-	*info = *binary_info(binary);
-	return PARSER_OK;
+	*results.info = *binary_info(binary);
+	return true;
 }
 
-enum parser_status parser_files_attach(struct parser_files *files, uint64_t handle,
-				       enum binary_attachment what, int fd,
-				       struct binary_info *info, struct error *err)
+static void close_file(struct parser_files *files, uint64_t handle)
 {
-	struct file *file = use_file(files, handle, err);
-	if (!file)
-		return PARSER_FORGOTTEN;
-	if (!binary_attach(file->binary, what, fd, err))
-		return PARSER_REFUSED;
-	cfi_destroy(file->cfi);
-	file->cfi = NULL;
-	*info = *binary_info(file->binary);
-	return PARSER_OK;
+	file_destroy(map_get_pointer(&files->by_handle, handle));
+	map_remove(&files->by_handle, handle);
+}
+
+static bool attach(struct file *file, enum binary_attachment what, int fd,
+		   struct parser_results results)
+{
+	if (!binary_attach(file->binary, what, fd, results.err))
+		return false;
+	if (file->cfi && what == BINARY_DEBUG_FILE)
+		cfi_attach(file->cfi, binary_debug_elf(file->binary));
+	*results.info = *binary_info(file->binary);
+	return true;
 }
 
 static struct cfi *file_cfi(struct file *file)
@@ -74,14 +66,9 @@ static struct cfi *file_cfi(struct file *file)
 	return file->cfi;
 }
 
-enum parser_status parser_files_lookup(struct parser_files *files, uint64_t handle,
-				       uint64_t address, unsigned want, struct parser_answer *out,
-				       struct error *err)
+static void look_up(struct file *file, uint64_t address, unsigned want, struct parser_answer *out)
 {
 	parser_answer_clear(out);
-	struct file *file = use_file(files, handle, err);
-	if (!file)
-		return PARSER_FORGOTTEN;
 	if ((want & PARSER_WANT_RULE) && file_cfi(file))
 		out->has_rule = cfi_find(file->cfi, address, &out->rule);
 	if (want & PARSER_WANT_NAMES) {
@@ -89,11 +76,48 @@ enum parser_status parser_files_lookup(struct parser_files *files, uint64_t hand
 		if (!out->names.count && file_cfi(file))
 			out->function_start = cfi_function_start(file->cfi, address);
 	}
+}
+
+enum parser_status parser_files_call(struct parser_files *files, struct parser_request request,
+				     int fd, struct parser_results results)
+{
+	if (request.call == PARSER_OPEN)
+		return open_file(files, request.handle, fd, results) ? PARSER_OK : PARSER_REFUSED;
+	struct file *file = map_get_pointer(&files->by_handle, request.handle);
+	if (!file) {
+		error_format(results.err, ESTALE, "the parser no longer has this file open");
+		return PARSER_FORGOTTEN;
+	}
+	file->last_used = ++files->clock;
+	if (request.call == PARSER_ATTACH)
+		return attach(file, request.detail, fd, results) ? PARSER_OK : PARSER_REFUSED;
+	if (request.call == PARSER_LOOKUP)
+		look_up(file, request.value, request.detail, results.answer);
+	else
+		close_file(files, request.handle);
 	return PARSER_OK;
 }
 
-void parser_files_close(struct parser_files *files, uint64_t handle)
+struct use {
+	uint64_t time, handle;
+};
+
+static int compare_uses(const void *a, const void *b)
 {
-	file_destroy(map_get_pointer(&files->by_handle, handle));
-	map_remove(&files->by_handle, handle);
+	return COMPARE(((const struct use *)a)->time, ((const struct use *)b)->time);
+}
+
+bool parser_files_evict(struct parser_files *files)
+{
+	if (files->by_handle.count < 2)
+		return false;
+	VEC(struct use) uses = { 0 };
+	map_each(slot, &files->by_handle)
+		vec_push(&uses, (struct use){ ((struct file *)(uintptr_t)slot->value)->last_used,
+					      slot->key });
+	vec_sort(&uses, compare_uses);
+	for (size_t i = 0; i < (uses.count + 7) / 8; i++)
+		close_file(files, uses.items[i].handle);
+	vec_free(&uses);
+	return true;
 }

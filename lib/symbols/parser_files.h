@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "symbols/parser.h"
+#include "symbols/parser_wire.h"
 
 struct parser_files {
 	struct map by_handle;
@@ -11,24 +11,9 @@ struct parser_files {
 
 void parser_files_deinit(struct parser_files *files);
 
-// As in symbols/parser.h, except that the caller chooses the handle.
-enum parser_status parser_files_open(struct parser_files *files, uint64_t handle, int fd,
-				     struct binary_info *info, struct error *err);
-enum parser_status parser_files_attach(struct parser_files *files, uint64_t handle,
-				       enum binary_attachment what, int fd,
-				       struct binary_info *info, struct error *err);
-enum parser_status parser_files_lookup(struct parser_files *files, uint64_t handle,
-				       uint64_t address, unsigned want, struct parser_answer *out,
-				       struct error *err);
-void parser_files_close(struct parser_files *files, uint64_t handle);
+// Does any call but START. fd is borrowed.
+enum parser_status parser_files_call(struct parser_files *files, struct parser_request request,
+				     int fd, struct parser_results results);
 
-// Makes it say that nothing is known, without touching all of its text.
-static inline void parser_answer_clear(struct parser_answer *answer)
-{
-	answer->has_rule = false;
-	answer->rule = (struct cfi_rule){ 0 };
-	answer->function_start = 0;
-	answer->names.count = 0;
-	answer->names.text_size = 1;
-	answer->names.text[0] = 0;
-}
+// Closes the eighth of the files that were used longest ago. False if only the latest is left.
+bool parser_files_evict(struct parser_files *files);

@@ -1,0 +1,57 @@
+// Messages between a confined parser and its parent, one to a packet. Both ends are the same
+// program file, so there is no version.
+#pragma once
+
+#include <sys/uio.h>
+
+#include "symbols/parser.h"
+
+#define PARSER_SOCKET 3 // In the child.
+
+enum parser_call { PARSER_START, PARSER_OPEN, PARSER_ATTACH, PARSER_LOOKUP, PARSER_CLOSE };
+
+// OPEN and ATTACH bring a descriptor. CLOSE has no reply.
+struct parser_request {
+	uint32_t call;
+	uint32_t detail; // What to attach, or what is wanted.
+	uint64_t handle;
+	uint64_t value; // The address; for START, the budget.
+};
+
+// A failure goes on with a struct error; OPEN and ATTACH with a struct binary_info; and LOOKUP with
+// its frames and then their text.
+struct parser_reply {
+	uint32_t status;
+	uint32_t has_rule, frame_count, text_size;
+	uint64_t function_start;
+	struct cfi_rule rule;
+};
+
+#define PARSER_REPLY_MAX_BYTES (sizeof(struct parser_reply) + sizeof(struct binary_names))
+
+// Where a call's results are, or go. OPEN and ATTACH need `info`, and LOOKUP `answer`.
+struct parser_results {
+	struct binary_info *info;
+	struct parser_answer *answer;
+	struct error *err;
+};
+
+// Points `parts` at *head and into the results.
+void parser_reply_encode(enum parser_call call, enum parser_status status,
+			 struct parser_results results, struct parser_reply *head,
+			 struct iovec parts[3]);
+
+// Trusts nothing in `data`. PARSER_FAULT means that it is malformed.
+enum parser_status parser_reply_decode(enum parser_call call, const void *data, size_t size,
+				       struct parser_results results);
+
+// Makes it say that nothing is known, without touching all of its text.
+static inline void parser_answer_clear(struct parser_answer *answer)
+{
+	answer->has_rule = false;
+	answer->rule = (struct cfi_rule){ 0 };
+	answer->function_start = 0;
+	answer->names.count = 0;
+	answer->names.text_size = 1;
+	answer->names.text[0] = 0;
+}
