@@ -4,21 +4,29 @@
 #include <zlib.h>
 
 #include "base/text.h"
+#include "symbols/dwarf_names.h"
 #include "symbols/frames.h"
+#include "symbols/go_names.h"
 #include "symbols/plt.h"
 #include "symbols/unpack.h"
 
-#define NT_GO_BUILD_ID 4
 #define CRC_STEP (4 * MIB)
+// Each lookup maps in a few scattered runs of pages, which in a big file would add up.
+#define BIG_FILE (16 * MIB)
+#define LOOKUPS_PER_RELEASE 64
 
 struct binary {
 	struct binary_info info;
 	uint32_t debug_link_crc;
 	struct image file, debug, alt, mini;
 	// Each of these is read when it is first needed.
-	bool has_symbols;
+	bool tried_symbols, tried_go, tried_dwarf;
 	struct symtab symbols;
 	struct plt plt;
+	struct go_table go;
+	struct dwarf_names *dwarf;
+	size_t unpack_limit;
+	unsigned lookups;
 };
 
 static struct build_id to_build_id(struct cursor bytes)
@@ -86,8 +94,7 @@ static void describe(struct binary *binary)
 	info->is_64_bit = file->is_64_bit;
 	info->entry = file->header.e_entry;
 	info->build_id = build_id_of(file);
-	info->is_go = image_section(file, ".gopclntab") || image_section(file, ".go.buildinfo") ||
-		      image_note(file, "Go", NT_GO_BUILD_ID).size;
+	info->is_go = go_is_program(file);
 	vec_each(segment, &file->segments)
 		if (segment->p_type == PT_LOAD && info->segment_count < BINARY_MAX_SEGMENTS) {
 			struct binary_segment *to = &info->segments[info->segment_count++];
@@ -107,6 +114,7 @@ struct binary *binary_create(int fd, struct error *err)
 		free(binary);
 		return NULL;
 	}
+	binary->unpack_limit = BINARY_UNPACK_LIMIT;
 	describe(binary);
 	return binary;
 }
@@ -116,7 +124,9 @@ static void forget(struct binary *binary)
 {
 	symtab_deinit(&binary->symbols);
 	image_close(&binary->mini);
-	binary->has_symbols = false;
+	dwarf_names_destroy(binary->dwarf);
+	binary->dwarf = NULL;
+	binary->tried_symbols = binary->tried_dwarf = false;
 }
 
 void binary_destroy(struct binary *binary)
@@ -188,7 +198,7 @@ const struct binary_info *binary_info(const struct binary *binary)
 
 static const struct symtab *symbols_of(struct binary *binary)
 {
-	if (binary->has_symbols)
+	if (binary->tried_symbols)
 		return &binary->symbols;
 	struct symtab_source sources[] = { symtab_static(&binary->debug),
 					   symtab_static(&binary->file),
@@ -196,20 +206,55 @@ static const struct symtab *symbols_of(struct binary *binary)
 	if (!sources[0].symbols.size && unpack_mini_debug(&binary->file, &binary->mini))
 		sources[0] = symtab_static(&binary->mini);
 	symtab_init(&binary->symbols, sources, ARRAY_SIZE(sources));
-	binary->has_symbols = true;
+	binary->tried_symbols = true;
 	return &binary->symbols;
+}
+
+static const struct go_table *go_of(struct binary *binary)
+{
+	if (binary->info.is_go && !binary->tried_go)
+		go_table_find(&binary->file, &binary->go);
+	binary->tried_go = true;
+	return &binary->go;
+}
+
+static struct dwarf_names *dwarf_of(struct binary *binary)
+{
+	if (binary->info.has_dwarf && !binary->tried_dwarf)
+		binary->dwarf =
+			dwarf_names_create(dwarf_image(binary), &binary->alt, binary->unpack_limit);
+	binary->tried_dwarf = true;
+	return binary->dwarf;
+}
+
+static void release_big_files(const struct binary *binary)
+{
+	const struct image *images[] = { &binary->file, &binary->debug, &binary->alt };
+	for (size_t i = 0; i < ARRAY_SIZE(images); i++)
+		if (images[i]->file.size > BIG_FILE)
+			image_release(images[i], images[i]->file);
+}
+
+void binary_limit_unpacking(struct binary *binary, size_t bytes)
+{
+	binary->unpack_limit = bytes;
 }
 
 void binary_names(struct binary *binary, uint64_t address, bool dwarf, struct binary_names *out)
 {
-	(void)dwarf;
 	frames_clear(out);
-	const struct image_section *stubs = plt_section(&binary->file, address);
+	if (++binary->lookups % LOOKUPS_PER_RELEASE == 0)
+		release_big_files(binary);
+	if (go_names(go_of(binary), address, dwarf, out))
+		return;
 	const struct symtab *symbols = symbols_of(binary);
+	const struct image_section *stubs = plt_section(&binary->file, address);
 	const char *name = stubs ? plt_find(&binary->plt, &binary->file, symbols, stubs, address)
-				 : symtab_find(symbols, address);
+				 : symtab_find(symbols, address, !binary->info.is_go);
 	if (name)
 		frames_name(out, frames_add(out), name, stubs ? "@plt" : "");
+	if (dwarf && !stubs && dwarf_of(binary))
+		dwarf_names_add(binary->dwarf, address, out);
 }
 
 struct Elf *binary_elf(const struct binary *binary)

@@ -11,6 +11,7 @@
 #define BINARY_MAX_SEGMENTS 32
 #define BINARY_MAX_INLINES 32 // Frames for one address. The innermost ones beyond it are dropped.
 #define BINARY_NAME_BYTES 32768 // Text for one address.
+#define BINARY_UNPACK_LIMIT ((size_t)256 << 20)
 
 struct build_id {
 	uint8_t size; // 0: none.
@@ -67,6 +68,10 @@ void binary_destroy(struct binary *binary); // Accepts NULL.
 bool binary_attach(struct binary *binary, enum binary_attachment what, int fd, struct error *err);
 
 const struct binary_info *binary_info(const struct binary *binary);
+
+// Compressed DWARF that would take more bytes than this is left unread, and symbols name the code.
+// Call it before the first lookup, to replace BINARY_UNPACK_LIMIT.
+void binary_limit_unpacking(struct binary *binary, size_t bytes);
 
 // `address` is a link-time address. Without `dwarf` it gives one frame, with no file or line.
 void binary_names(struct binary *binary, uint64_t address, bool dwarf, struct binary_names *out);

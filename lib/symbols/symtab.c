@@ -213,12 +213,12 @@ static const char *choose(const struct symtab *table, const struct span *last, u
 	return best.name;
 }
 
-const char *symtab_find(const struct symtab *table, uint64_t address)
+const char *symtab_find(const struct symtab *table, uint64_t address, bool unsized)
 {
 	const struct span *span = spans_find(&table->spans, address);
 	if (span)
 		return choose(table, span, address, MATCH_COVERING);
-	size_t count = spans_upto(&table->spans, address);
+	size_t count = unsized ? spans_upto(&table->spans, address) : 0;
 	return count ? choose(table, &table->spans.items[count - 1], address, MATCH_UNSIZED) : NULL;
 }
 

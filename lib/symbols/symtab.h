@@ -32,6 +32,7 @@ void symtab_deinit(struct symtab *table);
 
 // The linker's name of the function that covers the address, or NULL. It lives as long as its
 // image.
-const char *symtab_find(const struct symtab *table, uint64_t address);
+// Only with `unsized` may a symbol that has no size cover anything.
+const char *symtab_find(const struct symtab *table, uint64_t address, bool unsized);
 // The name of the indirect function whose resolver starts at the address, or NULL.
 const char *symtab_find_ifunc(const struct symtab *table, uint64_t address);

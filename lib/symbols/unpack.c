@@ -34,9 +34,10 @@ static struct packing read_packing(const struct image *image, const struct image
 	return c.overrun ? (struct packing){ 0 } : packing;
 }
 
-uint64_t unpack_size(const struct image *image, const struct image_section *section)
+uint64_t unpack_cost(const struct image *image, const struct image_section *section)
 {
-	return read_packing(image, section).size;
+	struct packing packing = read_packing(image, section);
+	return packing.packed ? packing.size : 0;
 }
 
 struct cursor unpack_section(const struct image *image, const struct image_section *section,
@@ -49,7 +50,7 @@ struct cursor unpack_section(const struct image *image, const struct image_secti
 		return from;
 	uint8_t *to = packing.size ? malloc(packing.size) : NULL;
 	if (!to)
-		return (struct cursor){ 0 };
+		return (struct cursor){ .overrun = packing.size != 0 };
 	uLongf size = packing.size;
 	if (packing.method == COMPRESS_ZSTD)
 		size = ZSTD_decompress(to, size, from.data, from.size);
@@ -59,7 +60,7 @@ struct cursor unpack_section(const struct image *image, const struct image_secti
 	image_release(image, from);
 	if (size != packing.size) {
 		free(to);
-		return (struct cursor){ 0 };
+		return (struct cursor){ .overrun = true };
 	}
 	*owned = to;
 	return cursor_over(to, size);

@@ -3,14 +3,13 @@
 
 #include "symbols/image.h"
 
-#define UNPACK_MAX_DWARF (128 * MIB) // For all the sections of one file that are read.
 #define UNPACK_MAX_MINI_DEBUG (32 * MIB)
 
-// The size of a section's contents, as its compression header claims if it has one.
-uint64_t unpack_size(const struct image *image, const struct image_section *section);
+// The memory that a section's contents would take: 0 unless they are compressed.
+uint64_t unpack_cost(const struct image *image, const struct image_section *section);
 
-// A section's contents, or none if they are damaged. Where they had to be decompressed (zlib or
-// zstd), *owned is their heap block. The caller checks unpack_size() first.
+// A section's contents, overrun if they are damaged. Where they had to be decompressed (zlib or
+// zstd), *owned is their heap block. The caller checks unpack_cost() first.
 struct cursor unpack_section(const struct image *image, const struct image_section *section,
 			     void **owned);
 
