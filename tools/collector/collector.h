@@ -1,0 +1,36 @@
+// What every handler gets as its context, and the handlers. docs/api.md describes each route.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "net/server.h"
+#include "tools/collector/store.h"
+
+struct collector {
+	struct store *store;
+	struct server *_Atomic server; // NULL for a moment after the first request can come.
+	struct token *token; // Or NULL.
+	const struct page_file *page;
+	int64_t query_memory, query_timeout;
+	atomic_bool stopping;
+
+	_Atomic uint64_t stored, duplicates, refused, deferred; // Uploads, by outcome.
+	_Atomic uint64_t stored_bytes, queries, query_time;
+};
+
+// A table of these ends with a NULL path.
+struct page_file {
+	const char *path, *content_type;
+	const char *data, *end;
+};
+
+extern const struct page_file page_files[]; // Linked into the program by mk/web.mk.
+extern const struct server_route collector_routes[];
+
+bool collector_accepts_token(void *context, const struct server_route *route, const char *token);
+
+typedef void collector_handler(void *context, const struct server_request *request,
+			       struct server_reply *reply);
+
+collector_handler api_upload, api_snapshots, api_snapshot;
+collector_handler api_profile, api_flamegraph, api_timeline, api_series;

@@ -1,0 +1,52 @@
+#include "tools/collector/json.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/text.h"
+
+void json_next(struct buf *out)
+{
+	if (out->size && out->data[out->size - 1] != '[' && out->data[out->size - 1] != '{')
+		buf_puts(out, ",");
+}
+
+static void begin_member(struct buf *out, const char *key)
+{
+	json_next(out);
+	text_append_json(out, key);
+	buf_puts(out, ":");
+}
+
+void json_text(struct buf *out, const char *key, const char *text)
+{
+	begin_member(out, key);
+	text_append_json(out, text);
+}
+
+void json_integer(struct buf *out, const char *key, int64_t value)
+{
+	begin_member(out, key);
+	buf_printf(out, "%" PRId64, value);
+}
+
+void json_real(struct buf *out, double value)
+{
+	char text[32];
+	snprintf(text, sizeof(text), "%.15g", value);
+	if (strtod(text, NULL) != value)
+		snprintf(text, sizeof(text), "%.17g", value);
+	buf_puts(out, isfinite(value) ? text : "null");
+}
+
+void json_labels(struct buf *out, const struct profile *profile, uint32_t set)
+{
+	size_t count;
+	const struct profile_label *labels = profile_labels(profile, set, &count);
+	buf_puts(out, "{");
+	for (size_t i = 0; i < count; i++)
+		json_text(out, profile_text(profile, labels[i].key),
+			  profile_text(profile, labels[i].value));
+	buf_puts(out, "}");
+}

@@ -1,0 +1,196 @@
+// perfsnap-collector: stores snapshots, answers queries, and serves the page.
+#include <errno.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/options.h"
+#include "base/units.h"
+#include "net/listen.h"
+#include "net/token.h"
+#include "tools/collector/collector.h"
+
+#define MAX_CONNECTIONS 8192
+#define OTHER_DESCRIPTORS 128 // For the store, the event loop, and connections that are closing.
+#define MAX_BUFFERED_UPLOADS (256 * MIB)
+#define PRUNE_PERIOD MINUTE
+#define PRUNE_PAUSE (10 * MILLISECOND) // Between batches, so that uploads get their turn.
+
+struct settings {
+	const char *listen, *token_file, *tls_cert_file, *tls_key_file;
+	struct store_config store;
+	bool allow_anonymous;
+	text_list allowed_hosts;
+	enum log_format log_format;
+	enum log_level log_level;
+};
+
+static const char usage[] =
+	"Usage: perfsnap-collector [FLAG]...\n"
+	"\n"
+	"Stores the snapshots that agents send, answers queries, and serves the page.\n";
+
+// NULL if there is no home to put it in.
+static char *default_folder(void)
+{
+	const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+	if (geteuid() == 0)
+		return mem_string("/var/lib/perfsnap-collector");
+	if (state && *state == '/')
+		return mem_printf("%s/perfsnap-collector", state);
+	return home && *home ? mem_printf("%s/.local/state/perfsnap-collector", home) : NULL;
+}
+
+// Every agent keeps a connection open, and the usual soft limit is 1024 descriptors.
+static unsigned connection_limit(void)
+{
+	struct rlimit limit = { 0 };
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = MIN(limit.rlim_max, MAX_CONNECTIONS + OTHER_DESCRIPTORS);
+	setrlimit(RLIMIT_NOFILE, &limit);
+	return (unsigned)(limit.rlim_cur - MIN(limit.rlim_cur / 2, OTHER_DESCRIPTORS));
+}
+
+static void prune_until_signalled(struct store *store, int64_t retention, const sigset_t *endings)
+{
+	int64_t period = MAX(MIN(retention / 10, PRUNE_PERIOD), 100 * MILLISECOND);
+	for (struct timespec pause = { 0 }; sigtimedwait(endings, NULL, &pause) < 0;) {
+		struct error err;
+		bool more = false;
+		if (!store_prune(store, clock_wall(), &more, &err))
+			log_every(HOUR, LOG_LEVEL_ERROR, "remove old snapshots: %s", err.text);
+		pause = clock_to_timespec(more ? PRUNE_PAUSE : period);
+	}
+}
+
+// Returns the exit status, with *err set unless that is 0.
+static int serve(const struct settings *s, struct collector *collector, const sigset_t *endings,
+		 struct error *err)
+{
+	SCOPED(buf_deinit) struct buf certificate = { 0 }, key = { 0 };
+	if (!s->tls_cert_file != !s->tls_key_file) {
+		error_format(err, EINVAL, "--tls-cert-file and --tls-key-file go together");
+		return EXIT_USAGE;
+	}
+	if (!s->store.folder) {
+		error_format(err, EINVAL, "HOME is not set, so --data is needed");
+		return EXIT_USAGE;
+	}
+	if (s->tls_cert_file && (!file_read_text(s->tls_cert_file, MIB, &certificate, err) ||
+				 !file_read_text(s->tls_key_file, MIB, &key, err)))
+		return EXIT_FAILURE;
+	if (s->token_file && !(collector->token = token_create(s->token_file, err)))
+		return EXIT_FAILURE;
+
+	SCOPED(fd_release) int fd = listen_tcp(s->listen, err);
+	if (fd < 0)
+		return err->code == EINVAL ? (error_prefix(err, "--listen"), EXIT_USAGE)
+					   : EXIT_FAILURE;
+	struct listen_address address = listen_address(fd);
+	bool exposed = listen_reach(fd) == LISTEN_NETWORK;
+	if (exposed && !s->token_file && !s->allow_anonymous) {
+		error_format(err, EACCES,
+			     "other machines can reach %s: give --token-file, or --allow-anonymous "
+			     "to let anyone read and upload",
+			     s->listen);
+		return EXIT_USAGE;
+	}
+	if (!(collector->store = store_open(&s->store, err)))
+		return EXIT_FAILURE;
+
+	struct server_config config = {
+		.routes = collector_routes,
+		.context = collector,
+		.accepts_token = s->token_file ? collector_accepts_token : NULL,
+		.anonymous = s->allow_anonymous,
+		.hosts = s->allowed_hosts.items,
+		.host_count = s->allowed_hosts.count,
+		.tls_certificate = s->tls_cert_file ? buf_text(&certificate) : NULL,
+		.tls_key = buf_text(&key),
+		.max_connections = connection_limit(),
+		.max_buffered = MAX_BUFFERED_UPLOADS,
+	};
+	if (!(collector->server = server_create(fd_take(&fd), &config, err)))
+		return EXIT_FAILURE;
+	log_info("keeping snapshots in %s for %s, up to %s", s->store.folder,
+		 units_duration(s->store.retention).text, units_size(s->store.max_bytes).text);
+	if (exposed && s->token_file && !s->tls_cert_file)
+		log_warning("without --tls-cert-file, the token crosses the network in the clear");
+	log_info("listening on %s://%s", s->tls_cert_file ? "https" : "http", address.text);
+
+	prune_until_signalled(collector->store, s->store.retention, endings);
+	log_info("stopping");
+	collector->stopping = true;
+	server_destroy(collector->server);
+	return EXIT_SUCCESS;
+}
+
+static int run(const struct settings *settings, struct collector *collector)
+{
+	sigset_t endings;
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGTERM);
+	sigaddset(&endings, SIGINT);
+	sigprocmask(SIG_BLOCK, &endings, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	umask(077);
+
+	struct error err;
+	int status = serve(settings, collector, &endings, &err);
+	if (status != EXIT_SUCCESS)
+		log_error("%s", err.text);
+	store_close(collector->store);
+	token_destroy(collector->token);
+	return status;
+}
+
+int main(int argc, char **argv)
+{
+	SCOPED(mem_release) char *folder = default_folder();
+	struct settings s = {
+		.listen = "127.0.0.1:7447",
+		.store = { folder, .retention = 7 * DAY, .max_bytes = 10 * GIB },
+		.log_level = LOG_LEVEL_INFO,
+	};
+	struct collector collector = { .page = page_files,
+				       .query_memory = 512 * MIB,
+				       .query_timeout = MINUTE };
+	const struct option_spec flags[] = {
+		{ "listen", OPTION_TEXT, &s.listen, "HOST:PORT",
+		  "where to listen; port 0 takes any free one" },
+		{ "data", OPTION_TEXT, &s.store.folder, "DIR", "the folder of the database" },
+		{ "retention", OPTION_DURATION, &s.store.retention, "D",
+		  "how long a snapshot is kept after it arrives", .min = SECOND },
+		{ "retention-size", OPTION_SIZE, &s.store.max_bytes, "SIZE",
+		  "past this size, the oldest snapshots are removed", .min = MIB },
+		{ "token-file", OPTION_TEXT, &s.token_file, "FILE",
+		  "the bearer token that clients must send" },
+		{ "allow-anonymous", OPTION_SWITCH, &s.allow_anonymous, NULL,
+		  "listen beyond loopback without a token" },
+		{ "allow-host", OPTION_LIST, &s.allowed_hosts, "NAME",
+		  "without a token, also answer to this host name; * is any" },
+		{ "tls-cert-file", OPTION_TEXT, &s.tls_cert_file, "FILE",
+		  "serve HTTPS with this PEM certificate chain" },
+		{ "tls-key-file", OPTION_TEXT, &s.tls_key_file, "FILE", "the certificate's key" },
+		{ "query-memory", OPTION_SIZE, &collector.query_memory, "SIZE",
+		  "the most that one query may gather", .min = MIB },
+		{ "query-timeout", OPTION_DURATION, &collector.query_timeout, "D",
+		  "the longest that one query may run", .min = MILLISECOND },
+		{ "log-format", OPTION_CHOICE, &s.log_format, "FORMAT", "how messages are written",
+		  .choices = log_format_names },
+		{ "log-level", OPTION_CHOICE, &s.log_level, "LEVEL", "the least that is logged",
+		  .choices = log_level_names },
+		{ 0 },
+	};
+	struct options options = { .usage = usage, .tables = { flags }, .daemon = true };
+	int status;
+	if (options_parse(&options, argc, argv, &status)) {
+		options_start_logging(&options, s.log_format, s.log_level);
+		status = run(&s, &collector);
+	}
+	options_deinit(&options);
+	return status;
+}

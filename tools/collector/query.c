@@ -1,0 +1,206 @@
+#include "tools/collector/query.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "tools/collector/json.h"
+
+#define DEFAULT_RANGE (15 * MINUTE)
+#define NARROW_IT "ask for a shorter range or a narrower selector"
+
+const char *query_text(const struct query *query, const char *name)
+{
+	const char *text = server_argument(query->request, name);
+	return text && *text ? text : NULL;
+}
+
+bool query_switch(const struct query *query, const char *name, bool *value, struct error *err)
+{
+	const char *text = query_text(query, name);
+	if (text)
+		*value = strcmp(text, "true") == 0;
+	return !text || *value || strcmp(text, "false") == 0 ||
+	       error_set(err, EINVAL, "%s: \"%.64s\" is neither true nor false", name, text);
+}
+
+bool query_count(const struct query *query, const char *name, int64_t max, int64_t *value,
+		 struct error *err)
+{
+	const char *text = query_text(query, name);
+	return !text || (units_parse_integer(text, value, err) && *value >= 1 && *value <= max) ||
+	       error_set(err, EINVAL, "%s: \"%.64s\" is not a number from 1 to %" PRId64, name,
+			 text, max);
+}
+
+bool query_step(const struct query *query, int64_t *value, struct error *err)
+{
+	const char *text = query_text(query, "step");
+	if (text && !units_parse_duration(text, value, err))
+		return error_wrap(err, "step");
+	return !text || *value >= MILLISECOND || error_set(err, EINVAL, "step: the least is 1ms");
+}
+
+static bool read_time(const struct query *query, const char *name, int64_t *time, struct error *err)
+{
+	const char *text = query_text(query, name);
+	if (!text)
+		return true;
+	// Replies give times as Unix nanoseconds. A number of seconds is too short to pass for one.
+	bool number = strlen(text) >= 16 && units_parse_integer(text, time, err);
+	if (!number && !units_parse_time(text, query->now, time, err))
+		return error_wrap(err, "%s", name);
+	*time = MAX(*time, 1); // A view takes 0 for no bound.
+	return true;
+}
+
+static bool check_names(const struct server_request *request, const char *const *parameters,
+			struct error *err)
+{
+	vec_each(argument, &request->arguments) {
+		const char *const *name = parameters;
+		while (*name && strcmp(*name, argument->name) != 0)
+			name++;
+		if (*name)
+			continue;
+		SCOPED(buf_deinit) struct buf list = { 0 };
+		for (name = parameters; *name; name++)
+			buf_printf(&list, "%s%s", list.size ? ", " : "", *name);
+		return error_set(err, EINVAL, "unknown parameter \"%.64s\"; this path takes %s",
+				 argument->name, buf_text(&list));
+	}
+	return true;
+}
+
+static bool read_range(struct query *query, struct error *err)
+{
+	struct view *view = &query->view;
+	if (!read_time(query, "until", &view->until, err))
+		return false;
+	view->since = MAX((view->until ? view->until : query->now) - DEFAULT_RANGE, 1);
+	if (!read_time(query, "since", &view->since, err))
+		return false;
+	return view->since < query_until(query) ||
+	       error_set(err, EINVAL, "since (%s) is not before until (%s)",
+			 units_time(view->since).text, units_time(view->until).text);
+}
+
+static bool run(struct query *query, query_answer *answer, struct server_reply *reply,
+		struct error *err)
+{
+	const char *text = query_text(query, "select");
+	SCOPED(selector_release)
+	struct selector *selector = text ? selector_create(text, err) : NULL;
+	if (text && !selector) {
+		err->code = EINVAL;
+		return false;
+	}
+	query->view.selector = selector;
+	return read_range(query, err) && query_check(query, 0, err) && answer(query, reply, err);
+}
+
+static int status_for(int code)
+{
+	switch (code) {
+	case EINVAL:
+		return 400;
+	case ENOENT:
+		return 404;
+	case EFBIG:
+	case EOVERFLOW:
+	case ETIMEDOUT:
+		return 422;
+	case ECANCELED:
+		return 503;
+	default:
+		return 500;
+	}
+}
+
+void query_serve(void *context, const struct server_request *request, struct server_reply *reply,
+		 const char *const *parameters, query_answer *answer)
+{
+	struct collector *collector = context;
+	struct error err;
+	int64_t began = clock_monotonic();
+	struct query query = { collector, request, .now = clock_wall(),
+			       .deadline = began + collector->query_timeout };
+	reply->content_type = JSON_TYPE;
+	if (!check_names(request, parameters, &err) || !run(&query, answer, reply, &err))
+		server_reply_line(reply, status_for(err.code), "%s", err.text);
+	if (reply->status == 500)
+		log_every(MINUTE, LOG_LEVEL_ERROR, "%s: %s", request->route->path, err.text);
+	collector->queries++;
+	collector->query_time += (uint64_t)(clock_monotonic() - began);
+}
+
+bool query_check(const struct query *query, size_t bytes, struct error *err)
+{
+	const struct collector *collector = query->collector;
+	if (collector->stopping)
+		return error_set(err, ECANCELED, "the collector is stopping");
+	if (server_request_abandoned(query->request))
+		return error_set(err, ECANCELED, "the client hung up");
+	if (bytes > (size_t)collector->query_memory)
+		return error_set(err, EFBIG,
+				 "the query needs more than the collector's --query-memory of "
+				 "%s; " NARROW_IT,
+				 units_size(collector->query_memory).text);
+	if (clock_monotonic() > query->deadline)
+		return error_set(err, ETIMEDOUT,
+				 "the query ran past the collector's --query-timeout of "
+				 "%s; " NARROW_IT,
+				 units_duration(collector->query_timeout).text);
+	return true;
+}
+
+struct merging {
+	const struct query *query;
+	struct merge *merge;
+};
+
+static bool merge_one(void *context, struct profile *profile, struct error *err)
+{
+	struct merging *merging = context;
+	return merge_add(merging->merge, profile, err) &&
+	       query_check(merging->query, profile_bytes(merge_peek(merging->merge)), err);
+}
+
+struct profile *query_merge(const struct query *query, struct error *err)
+{
+	struct merging merging = { query, merge_create(&query->view) };
+	if (store_scan(query->collector->store, query->view.since, query_until(query), merge_one,
+		       &merging, err))
+		return merge_finish(merging.merge);
+	merge_destroy(merging.merge);
+	return NULL;
+}
+
+struct outlining {
+	const struct query *query;
+	store_profile_visitor *visit;
+	void *context;
+};
+
+static bool outline_one(void *context, struct profile *profile, struct error *err)
+{
+	struct outlining *outlining = context;
+	vec_each(sample, &profile->samples)
+		sample->stack = 0;
+	struct merge *merge = merge_create(&outlining->query->view);
+	if (!merge_add(merge, profile, err)) {
+		merge_destroy(merge);
+		return false;
+	}
+	SCOPED(profile_release) struct profile *outline = merge_finish(merge);
+	return outlining->visit(outlining->context, outline, err);
+}
+
+bool query_scan_outlines(const struct query *query, store_profile_visitor *visit, void *context,
+			 struct error *err)
+{
+	return store_scan(query->collector->store, query->view.since, query_until(query),
+			  outline_one, &(struct outlining){ query, visit, context }, err);
+}

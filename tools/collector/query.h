@@ -1,0 +1,58 @@
+// What all queries share: their parameters, their limits, and how a failure becomes a status.
+#pragma once
+
+#include "profile/view.h"
+#include "tools/collector/collector.h"
+
+#define QUERY_MAX_STEPS 10000
+
+struct query {
+	struct collector *collector;
+	const struct server_request *request;
+	struct view view; // From since, until and select.
+	int64_t now; // Wall clock.
+	int64_t deadline; // Monotonic.
+};
+
+// Writes the body, which is JSON unless it says otherwise. err->code picks the status: EINVAL 400,
+// ENOENT 404, EFBIG and ETIMEDOUT 422, ECANCELED 503, and any other 500.
+typedef bool query_answer(struct query *query, struct server_reply *reply, struct error *err);
+
+// Refuses any parameter that is not in `parameters`, which is NULL-terminated.
+void query_serve(void *context, const struct server_request *request, struct server_reply *reply,
+		 const char *const *parameters, query_answer *answer);
+
+// These leave *value alone, or give NULL, when the parameter is absent or empty.
+const char *query_text(const struct query *query, const char *name);
+bool query_switch(const struct query *query, const char *name, bool *value, struct error *err);
+bool query_count(const struct query *query, const char *name, int64_t max, int64_t *value,
+		 struct error *err);
+bool query_step(const struct query *query, int64_t *value, struct error *err);
+
+// Fails if the query holds more than its share of memory, has run out of time, or is not wanted any
+// more. Call it after each bounded piece of work.
+bool query_check(const struct query *query, size_t bytes, struct error *err);
+
+static inline int64_t query_until(const struct query *query)
+{
+	return query->view.until ? query->view.until : INT64_MAX;
+}
+
+// The regular snapshots, merged through the view. NULL means *err is set.
+struct profile *query_merge(const struct query *query, struct error *err);
+
+// Like store_scan(), but each profile has been through the view, and has no stacks.
+bool query_scan_outlines(const struct query *query, store_profile_visitor *visit, void *context,
+			 struct error *err);
+
+// Uploads can hold any numbers, so totals stop at the ends of the range.
+static inline void total_add(int64_t *total, int64_t more)
+{
+	if (__builtin_add_overflow(*total, more, total))
+		*total = more < 0 ? INT64_MIN : INT64_MAX;
+}
+
+static inline void total_add_count(int64_t *total, uint64_t more)
+{
+	total_add(total, (int64_t)MIN(more, INT64_MAX));
+}

@@ -1,0 +1,126 @@
+// The table of routes, and the handlers that answer from memory.
+#include "tools/collector/collector.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/metrics.h"
+#include "net/token.h"
+#include "profile/snapshot.h"
+#include "tools/collector/json.h"
+
+#define PREFIX "perfsnap_collector"
+#define PAGE_POLICY                                                                 \
+	"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " \
+	"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+
+bool collector_accepts_token(void *context, const struct server_route *route, const char *token)
+{
+	(void)route;
+	const struct collector *collector = context;
+	return token_equals(collector->token, token);
+}
+
+static void serve_page(void *context, const struct server_request *request,
+		       struct server_reply *reply)
+{
+	const struct collector *collector = context;
+	for (const struct page_file *file = collector->page; file->path; file++) {
+		if (strcmp(file->path, request->route->path) != 0)
+			continue;
+		reply->content_type = file->content_type;
+		buf_append(&reply->body, file->data, (size_t)(file->end - file->data));
+		server_reply_header(reply, "Content-Security-Policy", PAGE_POLICY);
+		server_reply_header(reply, "Referrer-Policy", "no-referrer");
+	}
+}
+
+static void serve_health(void *context, const struct server_request *request,
+			 struct server_reply *reply)
+{
+	(void)context;
+	(void)request;
+	server_reply_line(reply, 200, "ok");
+}
+
+static void serve_status(void *context, const struct server_request *request,
+			 struct server_reply *reply)
+{
+	(void)request;
+	struct collector *collector = context;
+	struct store_status status = store_status(collector->store);
+	reply->content_type = JSON_TYPE;
+	buf_printf(&reply->body,
+		   "{\"version\":\"" PERFSNAP_VERSION "\",\"now\":%" PRId64
+		   ",\"snapshots\":%" PRId64 ",\"bytes\":%" PRId64 ",\"first\":%" PRId64
+		   ",\"last\":%" PRId64 ",\"full\":%s}\n",
+		   clock_wall(), status.snapshots, status.bytes, status.first, status.last,
+		   json_bool(status.full));
+}
+
+static void labelled(struct buf *out, const char *name, const char *key, const char *value,
+		     double count)
+{
+	metrics_value(out, name, (const char *[]){ key, value, NULL }, count);
+}
+
+static void serve_metrics(void *context, const struct server_request *request,
+			  struct server_reply *reply)
+{
+	(void)request;
+	struct collector *collector = context;
+	struct store_status status = store_status(collector->store);
+	struct buf *out = &reply->body;
+	reply->content_type = "text/plain; version=0.0.4; charset=utf-8";
+
+	const char *uploads = PREFIX "_uploads_total", *removed = PREFIX "_removed_snapshots_total";
+	metrics_header(out, uploads, "counter", "Snapshots that were received whole, by outcome.");
+	labelled(out, uploads, "result", "stored", (double)collector->stored);
+	labelled(out, uploads, "result", "duplicate", (double)collector->duplicates);
+	labelled(out, uploads, "result", "refused", (double)collector->refused);
+	labelled(out, uploads, "result", "deferred", (double)collector->deferred);
+	metrics_counter(out, PREFIX "_stored_bytes_total", "Bytes of new snapshots.",
+			(double)collector->stored_bytes);
+	metrics_header(out, removed, "counter", "Snapshots that retention removed.");
+	labelled(out, removed, "reason", "age", (double)status.removed_by_age);
+	labelled(out, removed, "reason", "size", (double)status.removed_by_size);
+
+	metrics_gauge(out, PREFIX "_snapshots", "Snapshots in the store.",
+		      (double)status.snapshots);
+	metrics_gauge(out, PREFIX "_database_bytes", "Size of the database.", (double)status.bytes);
+	metrics_gauge(out, PREFIX "_disk_full", "1 if the last new snapshot found no room.",
+		      status.full);
+	metrics_gauge(out, PREFIX "_newest_data_timestamp_seconds",
+		      "The end of the latest regular snapshot.", (double)status.last / SECOND);
+	metrics_counter(out, PREFIX "_queries_total", "Queries run.", (double)collector->queries);
+	metrics_counter(out, PREFIX "_query_seconds_total", "Time spent in queries.",
+			(double)collector->query_time / SECOND);
+	metrics_counter(out, "process_cpu_seconds_total", "CPU time used.",
+			(double)clock_read(CLOCK_PROCESS_CPUTIME_ID) / SECOND);
+	const struct server *server = collector->server;
+	if (server)
+		server_metrics(server, PREFIX, out);
+}
+
+// A fleet's agents all send at the same instant, so uploads have a long queue.
+static const struct server_lane uploads = { .threads = 2, .queue = 2048 };
+static const struct server_lane queries = { .threads = 3, .queue = 32 };
+
+const struct server_route collector_routes[] = {
+	{ "POST", "/api/v1/snapshots", api_upload, &uploads, .max_body = SNAPSHOT_MAX_BYTES },
+	{ "GET", "/api/v1/snapshots", api_snapshots, &queries },
+	{ "GET", "/api/v1/snapshot", api_snapshot, &queries },
+	{ "GET", "/api/v1/profile", api_profile, &queries },
+	{ "GET", "/api/v1/flamegraph", api_flamegraph, &queries },
+	{ "GET", "/api/v1/timeline", api_timeline, &queries },
+	{ "GET", "/api/v1/series", api_series, &queries },
+	{ "GET", "/api/v1/status", serve_status },
+	{ "GET", "/metrics", serve_metrics },
+	{ "GET", "/healthz", serve_health, .open = true },
+	// The page holds no data, and has to load before it can ask for a token.
+	{ "GET", "/", serve_page, .open = true },
+	{ "GET", "/page.js", serve_page, .open = true },
+	{ "GET", "/page.css", serve_page, .open = true },
+	{ "GET", "/icon.svg", serve_page, .open = true },
+	{ 0 },
+};

@@ -1,0 +1,63 @@
+// Where snapshots are kept. Nothing outside store/ knows the engine or how it lays data out. Any
+// thread may call these, and reads never hold up writes.
+#pragma once
+
+#include "profile/profile.h"
+
+// Of memory, to decode one snapshot. What is stored was accepted under this limit.
+#define STORE_MAX_DECODED (512 * MIB)
+
+struct store;
+
+struct store_config {
+	const char *folder;
+	int64_t retention; // Counted from a snapshot's arrival, so a host's clock cannot affect it.
+	int64_t max_bytes;
+};
+
+// Creates the folder if need be, and holds it against other collectors. NULL means *err is set.
+struct store *store_open(const struct store_config *config, struct error *err);
+void store_close(struct store *store); // Accepts NULL.
+
+// On success the snapshot is on disk, and *added says whether it is new. `data` is its file, and
+// `now` the wall clock. err->code is ENOSPC for a full disk, and EFBIG if it could never fit.
+bool store_put(struct store *store, const struct profile *snapshot, const struct buf *data,
+	       int64_t now, bool *added, struct error *err);
+
+// Removes a batch of what retention no longer covers, and gives space back. *more says whether to
+// call again at once.
+bool store_prune(struct store *store, int64_t now, bool *more, struct error *err);
+
+struct store_entry {
+	uint8_t id[PROFILE_ID_BYTES];
+	enum profile_kind kind;
+	int64_t start, end, received, samples, bytes;
+	char host[256];
+};
+
+// Returning false stops a walk, which then fails with the visitor's *err.
+typedef bool store_entry_visitor(void *context, const struct store_entry *entry, struct error *err);
+// The visitor may change the profile, which is freed afterwards.
+typedef bool store_profile_visitor(void *context, struct profile *profile, struct error *err);
+
+// Visits the snapshots of one kind that overlap [since, until), in order of their starts.
+bool store_list(struct store *store, enum profile_kind kind, int64_t since, int64_t until,
+		store_entry_visitor *visit, void *context, struct error *err);
+
+// Likewise visits, one at a time, profiles that together hold all regular data of the range. They
+// may reach beyond it. One that is damaged on disk comes empty, with the loss unreadable_snapshots.
+bool store_scan(struct store *store, int64_t since, int64_t until, store_profile_visitor *visit,
+		void *context, struct error *err);
+
+// Appends a snapshot's file. err->code is ENOENT if it is not there.
+bool store_get(struct store *store, const uint8_t id[PROFILE_ID_BYTES], struct buf *out,
+	       struct error *err);
+
+struct store_status {
+	int64_t snapshots, bytes;
+	int64_t first, last; // The extent of the regular snapshots; 0 when there are none.
+	int64_t removed_by_age, removed_by_size; // Since the store was opened.
+	bool full; // The last new snapshot found no room.
+};
+
+struct store_status store_status(struct store *store); // Never waits for the disk.

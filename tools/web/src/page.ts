@@ -1,0 +1,230 @@
+// Loads what the URL asks for, and keeps it fresh.
+import {
+  ApiError,
+  download,
+  get,
+  hasToken,
+  NS_PER_MS,
+  type Parameters,
+  setToken,
+  type Status,
+} from "./api";
+import { Controls } from "./controls";
+import { find, part } from "./dom";
+import { span } from "./format";
+import { type Message, showBusy, showMessage, showWarning } from "./message";
+import { ProfileCard } from "./profile";
+import {
+  changeState,
+  fixedRange,
+  queryKey,
+  type Range,
+  readState,
+  resolveRange,
+  type State,
+} from "./state";
+import { startTheme } from "./theme";
+import { stepFor, TimelineCard } from "./timeline";
+
+const POLL_PERIOD = 1000;
+const LIVE_PERIOD = 5000;
+const LIVE_DUTY = 20; // A refresh waits this many times as long as the last query took.
+const BACKFILL_MARGIN = 60_000;
+
+const profile = new ProfileCard();
+const timeline = new TimelineCard((range) => {
+  navigate(fixedRange(range));
+});
+const controls = new Controls(navigate);
+
+let loading = new AbortController();
+let poller = 0;
+/** What is on the page: its query, and the state of the store that it came from. */
+let shown: { key: string; version: string; parameters: Parameters } | null = null;
+
+function navigate(change: Partial<State>): void {
+  changeState(change);
+  controls.followUrl();
+  void load("asked");
+}
+
+function showInstead(message: Message): void {
+  profile.hide();
+  showMessage(message);
+}
+
+function explainEmpty(state: State, status: Status, range: Range, covered: boolean): Message {
+  const held = {
+    since: Math.floor(status.first / NS_PER_MS),
+    until: Math.ceil(status.last / NS_PER_MS),
+  };
+  const follows = state.until ? "" : "\nThis page refreshes by itself.";
+  if (state.select && held.since < range.until && held.until > range.since)
+    return {
+      title: "No samples match",
+      text: `Nothing in this time range matches ${state.select}${follows}`,
+      action: {
+        label: "Clear the selector",
+        run: () => {
+          navigate({ select: "" });
+        },
+      },
+    };
+  if (covered)
+    return {
+      title: "No samples in this time range",
+      text: `It was recorded, but nothing was running.${follows}`,
+    };
+  const latest = { since: Math.max(held.since, held.until - 900_000), until: held.until };
+  return {
+    title: "No data in this time range",
+    text: `The collector has data from ${span(held)}.${follows}`,
+    action: {
+      label: "Show the latest data",
+      run: () => {
+        navigate(fixedRange(latest));
+      },
+    },
+  };
+}
+
+async function query(state: State, status: Status, signal: AbortSignal): Promise<Parameters> {
+  const range = resolveRange(state, status);
+  controls.showRange(range);
+  const view = { ...fixedRange(range), select: state.select };
+  const step = `${stepFor(range)}ms`;
+  const asked = get("flamegraph", { ...view, event: state.event }, signal);
+  asked.catch(() => undefined); // It is awaited last, unless another fails first.
+  const [rates, counters] = await Promise.all([
+    get("timeline", { ...view, step }, signal),
+    get("series", { ...view, step, name: "gpu_utilization" }, signal),
+  ]);
+  // Listed before the graph comes, so that an event which this range lacks can be changed.
+  const events = rates.events
+    .filter((event) => event.weights.some(Boolean))
+    .map((event) => event.name);
+  controls.showEvents(events, state.event || (events[0] ?? ""));
+  const graph = await asked;
+  signal.throwIfAborted();
+
+  controls.showEvents(events, state.event || graph.event);
+  timeline.show({ range, timeline: rates, event: graph.event, gpus: counters.series });
+  if (graph.samples) {
+    showMessage(null);
+    profile.show(graph);
+  } else {
+    showInstead(explainEmpty(state, status, range, rates.covered.some(Boolean)));
+  }
+  return { ...view, event: state.event };
+}
+
+/** Returns whether trying again later could help. */
+function showFailure(failure: unknown, keepPage: boolean): boolean {
+  const status = failure instanceof ApiError ? failure.status : 400;
+  const text = failure instanceof Error ? failure.message : String(failure);
+  const passing = status === 0 || status === 429 || status >= 500;
+  if (keepPage && passing && shown) {
+    showWarning(`This may be out of date. ${text}`);
+    return true;
+  }
+  shown = null;
+  timeline.show(null);
+  if (status === 401)
+    showInstead({
+      title: hasToken() ? "That token was refused" : "This collector needs a token",
+      text: "Enter the contents of the collector's --token-file.",
+      error: hasToken(),
+      signIn: true,
+    });
+  else if (passing)
+    showInstead({
+      title: "Cannot load the profile",
+      text: `${text}\nThis page keeps trying.`,
+      error: true,
+    });
+  else showInstead({ title: "Cannot run this query", text, error: true });
+  return passing;
+}
+
+/** A fixed range is followed only while snapshots for it may still be on their way. */
+function mayChange(state: State, status: Status): boolean {
+  return (
+    !state.until || resolveRange(state, status).until > status.now / NS_PER_MS - BACKFILL_MARGIN
+  );
+}
+
+async function load(why: "asked" | "polled"): Promise<void> {
+  clearTimeout(poller);
+  loading.abort();
+  const { signal } = (loading = new AbortController());
+  const state = readState();
+  const began = performance.now();
+  let again: boolean;
+  showBusy(why === "asked");
+  try {
+    const status = await get("status", {}, signal);
+    const version = `${status.snapshots} ${status.first} ${status.last}`;
+    showWarning(
+      status.full ? "The collector's disk is full, so it is taking no new snapshots." : "",
+    );
+    if (!status.last) {
+      timeline.show(null);
+      showInstead({
+        title: "Waiting for the first snapshot",
+        text: `An agent sends one every 10 seconds, and this page refreshes by itself.\nTo start one: perfsnap-agent --collector ${new URL(".", location.href).href}`,
+      });
+    } else if (why === "asked" || version !== shown?.version) {
+      shown = { key: queryKey(state), version, parameters: await query(state, status, signal) };
+    }
+    again = !status.last || mayChange(state, status);
+  } catch (failure) {
+    if (signal.aborted) return;
+    again = showFailure(failure, why === "polled");
+  }
+  if (signal.aborted) return;
+  showBusy(false);
+  const period = part("profile").hidden ? POLL_PERIOD : LIVE_PERIOD;
+  if (again) pollAfter(Math.max(period, shown ? (performance.now() - began) * LIVE_DUTY : 0));
+}
+
+function pollAfter(delay: number): void {
+  poller = setTimeout(() => {
+    if (document.hidden || profile.isInUse || timeline.isInUse) pollAfter(POLL_PERIOD);
+    else void load("polled");
+  }, delay);
+}
+
+const formats = find("download", HTMLSelectElement);
+formats.addEventListener("change", () => {
+  download({ ...shown?.parameters, format: formats.value }).catch((failure: unknown) => {
+    showWarning(`The download failed: ${failure instanceof Error ? failure.message : ""}`);
+  });
+  formats.value = "";
+});
+
+part("sign-in").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const box = find("token", HTMLInputElement);
+  setToken(box.value);
+  box.value = "";
+  void load("asked");
+});
+
+addEventListener("popstate", () => {
+  controls.followUrl();
+  profile.followUrl();
+  // A query for the page that was left may still be under way.
+  if (queryKey(readState()) !== shown?.key || !part("progress").hidden) void load("asked");
+});
+
+addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
+  event.preventDefault();
+  part("search").focus();
+});
+
+startTheme(part("theme"), () => {
+  profile.draw();
+  timeline.draw();
+});
+void load("asked");
