@@ -12,6 +12,7 @@ static const struct command {
 } commands[] = {
 	{ "convert", convert_command, "turn recordings and profiles into another format" },
 	{ "info", info_command, "say what a recording or a profile holds" },
+	{ "query", query_command, "fetch a profile from a collector" },
 };
 
 static void print_usage(FILE *out)
