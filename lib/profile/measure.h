@@ -32,8 +32,20 @@ static inline long double measure_sample(const struct measure *measure,
 	if (measure->kind == MEASURE_WEIGHT)
 		return (long double)sample->weight;
 	if (measure->kind == MEASURE_SAMPLES || period <= 0)
-		return (long double)sample->count;
+		return sample->weight < 0 ? -(long double)sample->count
+					  : (long double)sample->count;
 	return sample->weight == period ? 1 : (long double)sample->weight / (long double)period;
+}
+
+// Rounds a value, and hands what that takes on to the next through *carry, which starts at 0. So
+// the total of the results is the rounded total. The value must be under 2^63 in size.
+static inline int64_t measure_round(long double value, long double *carry)
+{
+	int64_t whole = (int64_t)value;
+	*carry += value - (long double)whole;
+	int step = (*carry >= 0.5L) - (*carry < -0.5L);
+	*carry -= step;
+	return whole + step;
 }
 
 // Whether the event's weights are CPU time.

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "base/text.h"
 #include "base/units.h"
 #include "profile/measure.h"
 #include "profile/snapshot.h"
@@ -34,6 +33,10 @@ static bool snap_write(const struct profile *profile, const struct output_option
 static const struct output_format formats[] = {
 	{ "folded", EXTENSIONS(".folded", ".collapsed", ".col"), PLAIN_TEXT, false, folded_write },
 	{ "top", EXTENSIONS(".top"), PLAIN_TEXT, false, top_write },
+	{ "pprof", EXTENSIONS(".pb.gz", ".pprof", ".pgo", ".prof"), "application/octet-stream",
+	  true, pprof_write, true },
+	{ "otlp", EXTENSIONS(".otlp", ".otlp.pb"), "application/x-protobuf", true, otlp_write,
+	  true },
 	{ "snap", EXTENSIONS(".snap"), SNAPSHOT_CONTENT_TYPE, true, snap_write, true },
 };
 
@@ -67,16 +70,4 @@ bool output_check_size(size_t bytes, struct error *err)
 	       error_set(err, EFBIG,
 			 "the output is larger than the limit of %s; select fewer samples",
 			 units_size(OUTPUT_MAX_BYTES).text);
-}
-
-void output_append_subject(const struct profile *profile, const char *event, struct buf *out)
-{
-	const char *host = profile_label_value(profile, profile->labels, "host");
-	int64_t duration;
-	buf_puts(out, *event ? event : "no events");
-	if (host)
-		buf_printf(out, " on %s", host);
-	if (profile->end && !__builtin_sub_overflow(profile->end, profile->start, &duration))
-		buf_printf(out, ", %s for %s", units_time(profile->start).text,
-			   units_duration(duration).text);
 }
