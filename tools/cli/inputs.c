@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "profile/snapshot.h"
+#include "profile/input.h"
 
 struct reader {
 	const struct fold_options *fold;
@@ -31,10 +31,16 @@ static bool read_fd(struct reader *reader, const char *name, int fd, struct erro
 	SCOPED(buf_deinit) struct buf bytes = { 0 };
 	if (!file_read_fd(fd, INPUTS_MAX_BYTES, &bytes, err))
 		return false;
-	struct input input = { name, "snapshot" };
-	input.profile = snapshot_decode(bytes.data, bytes.size, SNAPSHOT_MAX_MEMORY, err);
+	struct input input = { name };
+	bool whole = input_decode(bytes.data, bytes.size, INPUT_MAX_MEMORY, &input.profile,
+				  &input.format, err);
+	buf_deinit(&bytes);
 	if (!input.profile)
 		return false;
+	if (!whole) {
+		fail(reader, name, err);
+		input.damage = err->text;
+	}
 	deliver(reader, input);
 	return true;
 }
