@@ -37,6 +37,10 @@ static const struct output_format formats[] = {
 	  true, pprof_write, true },
 	{ "otlp", EXTENSIONS(".otlp", ".otlp.pb"), "application/x-protobuf", true, otlp_write,
 	  true },
+	{ "speedscope", EXTENSIONS(".json", ".speedscope"), "application/json", false,
+	  speedscope_write },
+	{ "svg", EXTENSIONS(".svg"), "image/svg+xml", false, svg_write },
+	{ "html", EXTENSIONS(".html", ".htm"), "text/html; charset=utf-8", false, html_write },
 	{ "snap", EXTENSIONS(".snap"), SNAPSHOT_CONTENT_TYPE, true, snap_write, true },
 };
 

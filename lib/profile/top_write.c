@@ -96,8 +96,8 @@ bool top_write(const struct profile *profile, const struct output_options *optio
 		return false;
 	int64_t whole = tree.nodes.items[0].total;
 	int width = MAX(snprintf(NULL, 0, "%" PRId64, whole), 6);
-	output_append_subject(profile, tree.measure.event, out);
-	buf_printf(out, ": %" PRId64 " %s\n", whole, tree.measure.unit);
+	tree_append_summary(&tree, out);
+	buf_puts(out, "\n");
 	if (tree.nodes.count == 1)
 		return true;
 

@@ -1,8 +1,10 @@
 #include "profile/tree.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <math.h>
 
+#include "base/units.h"
 #include "profile/grouping.h"
 
 // A node while the tree grows. A parent comes before its children.
@@ -20,7 +22,7 @@ struct visit {
 struct builder {
 	struct tree *tree;
 	const struct profile *profile;
-	bool folded_names, no_inline;
+	bool folded_names, only_positive, no_inline;
 	struct grouping grouping;
 	VEC(struct draft) drafts;
 	struct map children; // A parent and a name, to the node.
@@ -182,13 +184,10 @@ static void finish(struct builder *b)
 					  .kind = draft->kind };
 		position[order[at]] = at;
 		node.depth = at ? tree->nodes.items[node.parent].depth + 1 : 0;
-		if (draft->self != 0) {
-			node.self = (int64_t)draft->self;
-			carry += draft->self - (long double)node.self;
-			int step = (carry >= 0.5L) - (carry < -0.5L);
-			node.total = node.self += step;
-			carry -= step;
-		}
+		if (b->only_positive && draft->self < 0)
+			tree->left_out += (int64_t)draft->self;
+		else if (draft->self != 0)
+			node.total = node.self = measure_round(draft->self, &carry);
 		vec_push(&tree->nodes, node);
 	}
 	for (size_t at = count - 1; at > 0; at--)
@@ -221,6 +220,7 @@ bool tree_init(struct tree *tree, const struct profile *profile,
 		.tree = tree,
 		.profile = profile,
 		.folded_names = flags & TREE_FOLDED_NAMES,
+		.only_positive = flags & TREE_ONLY_POSITIVE,
 		.no_inline = options->no_inline,
 		.roots = mem_zeroed(profile->events.count + 1, sizeof(*b.roots)),
 		.frame_names = mem_zeroed(profile->frames.count, sizeof(*b.frame_names)),
@@ -242,4 +242,21 @@ void tree_deinit(struct tree *tree)
 	strtab_deinit(&tree->names);
 	vec_free(&tree->nodes);
 	free(tree->sample_nodes);
+}
+
+void tree_append_summary(const struct tree *tree, struct buf *out)
+{
+	const struct profile *profile = tree->measure.profile;
+	const char *event = tree->measure.event;
+	const char *host = profile_label_value(profile, profile->labels, "host");
+	int64_t duration;
+	buf_puts(out, *event ? event : "no events");
+	if (host)
+		buf_printf(out, " on %s", host);
+	if (profile->end && !__builtin_sub_overflow(profile->end, profile->start, &duration))
+		buf_printf(out, ", %s for %s", units_time(profile->start).text,
+			   units_duration(duration).text);
+	buf_printf(out, ": %" PRId64 " %s", tree->nodes.items[0].total, tree->measure.unit);
+	if (tree->left_out)
+		buf_printf(out, ", without negative values of %" PRId64 " in all", tree->left_out);
 }

@@ -11,6 +11,7 @@
 enum tree_flag {
 	TREE_FOLDED_NAMES = 1, // Spell names so that folded text can hold them.
 	TREE_SAMPLE_NODES = 2, // Fill in sample_nodes.
+	TREE_ONLY_POSITIVE = 4, // Leave out negative values, which a flame graph cannot draw.
 };
 
 struct tree_node {
@@ -29,12 +30,16 @@ struct tree {
 	// Node 0 is the root, "all". Each node is followed by its subtrees, in order of name.
 	VEC(struct tree_node) nodes;
 	uint32_t *sample_nodes; // Where each of the profile's samples ends; 0 if it is not shown.
+	int64_t left_out; // The sum of what TREE_ONLY_POSITIVE left out.
 };
 
 // Borrows the profile. Call tree_deinit() even after a failure.
 bool tree_init(struct tree *tree, const struct profile *profile,
 	       const struct output_options *options, unsigned flags, struct error *err);
 void tree_deinit(struct tree *tree);
+
+// Appends a line such as "cpu-clock on web1, 2026-01-02T03:04:05.678Z for 10s: 490 samples".
+void tree_append_summary(const struct tree *tree, struct buf *out);
 
 static inline const char *tree_name(const struct tree *tree, const struct tree_node *node)
 {
