@@ -215,7 +215,10 @@ static bool read_line(struct parse *p, char *line, struct error *err)
 {
 	if (!*line || *line == '#' || *line == ';' || strcmp(line, "---") == 0)
 		return true;
-	line += text_starts_with(line, "--") ? 2 : 0;
+	// A line may also be written as a flag, or as a variable.
+	static const char *const prefixes[] = { "--", "export ", VARIABLE_PREFIX };
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		line += text_starts_with(line, prefixes[i]) ? strlen(prefixes[i]) : 0;
 	size_t length = strcspn(line, "=: \t");
 	const struct option_spec *spec = find(p, line, length, FROM_FILE, 0);
 	if (!spec)
