@@ -1,0 +1,27 @@
+#include "agent/record/sizes.h"
+
+#include "base/clock.h"
+#include "base/mem.h"
+
+#define SAMPLE_BYTES 512 // Beside the stack copy: registers and a deep call chain.
+#define EXEC_BYTES_PER_SECOND (2 * (int64_t)MIB) // Some 3,000 execs.
+#define USUAL_RING (512 * (int64_t)KIB) // What the kernel lets anybody lock.
+#define MAX_RING (16 * (int64_t)MIB)
+
+struct sizes sizes_choose(int64_t period, int64_t stack_bytes, size_t cpus, int64_t budget,
+			  int64_t free_bytes)
+{
+	int64_t each_cpu = (stack_bytes + SAMPLE_BYTES) * SECOND / period;
+	int64_t all_cpus = each_cpu * (int64_t)cpus;
+	struct sizes sizes = { USUAL_RING, budget, .per_second = all_cpus + EXEC_BYTES_PER_SECOND };
+	// perf wakes when a ring is half full, so this leaves it a quarter of a second to come.
+	while (sizes.ring < each_cpu / 2 && sizes.ring < MAX_RING)
+		sizes.ring *= 2;
+	if (!budget)
+		sizes.budget = MIN(MAX(5 * all_cpus, 8 * (int64_t)MIB), 256 * (int64_t)MIB);
+	// The live file and those that wait to be folded can each take four budgets.
+	sizes.budget = MIN(sizes.budget, free_bytes / 10);
+	// One pass over the rings must never take a file from its budget to its limit.
+	sizes.limit = MAX(4 * sizes.budget, sizes.budget + 2 * sizes.ring * (int64_t)cpus);
+	return sizes;
+}
