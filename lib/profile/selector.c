@@ -238,6 +238,11 @@ bool selector_mentions(const struct selector *selector, const char *key)
 	return false;
 }
 
+const char *selector_key(const struct selector *selector, size_t at)
+{
+	return selector && at < selector->terms.count ? selector->terms.items[at].key : NULL;
+}
+
 const char *selector_sample_label(const struct profile *profile, uint32_t thread,
 				  uint32_t sample_labels, const char *key, char scratch[16])
 {

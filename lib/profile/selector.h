@@ -33,6 +33,8 @@ enum selector_verdict selector_test(const struct selector *selector, selector_lo
 
 // Whether any of its terms tests this key.
 bool selector_mentions(const struct selector *selector, const char *key);
+// The key of its term number `at`, or NULL past the last.
+const char *selector_key(const struct selector *selector, size_t at);
 
 // One label of a thread's samples. "process", "pid", "thread" and "tid" come from the tables; any
 // other from `sample_labels`, else the process's labels, else the profile's. Numbers are written

@@ -1,0 +1,34 @@
+// Decides when to lower the sampling rate, and when to raise it again. It reads no clock.
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/clock.h"
+
+#define GOVERNOR_SPAN (2 * SECOND) // The least time that a measurement covers.
+#define GOVERNOR_PATIENCE 3 // Measurements in a row that it takes to act on CPU use.
+#define GOVERNOR_MAX_SLOWING 16
+
+struct governor {
+	int64_t base_period, period;
+	const char *reason; // Why the rate is low; NULL at the base rate.
+	int64_t time, cpu; // Of the last measurement.
+	unsigned measurements, over, under;
+};
+
+struct governor_reading {
+	int64_t time;
+	int64_t cpu; // Nanoseconds that the agent and all its children have ever used.
+	double allowed; // CPUs.
+	bool behind; // Files come faster than they are folded.
+};
+
+struct governor governor_start(int64_t base_period);
+
+static inline bool governor_is_due(const struct governor *governor, int64_t now)
+{
+	return !governor->measurements || now - governor->time >= GOVERNOR_SPAN;
+}
+
+// Returns whether it changed the period.
+bool governor_update(struct governor *governor, struct governor_reading reading);

@@ -1,0 +1,265 @@
+#include "agent/pipeline/pipeline.h"
+
+#include "agent/pipeline/governor.h"
+#include "host/cpus.h"
+#include "host/usage.h"
+
+// What happens as the backlog grows, in steps and in size budgets.
+#define STEPS_TO_POSTPONE 16 // Windows get longer.
+#define STEPS_TO_DROP 64 // Files are dropped.
+#define BUDGETS_TO_SLOW 2 // The rate is lowered.
+#define BUDGETS_TO_DROP 4
+
+#define SILENT_FILES 3
+#define SILENT_SAMPLES 200 // That should have come, by the kernel's count of busy time.
+
+struct pipeline {
+	struct pipeline_config config;
+	struct pipeline_hooks hooks;
+	struct loop *loop;
+	struct recorder *recorder;
+	struct folding *folding;
+	struct windows windows;
+	struct loop_timer timer;
+	struct governor governor;
+	struct pipeline_stats stats;
+
+	int64_t horizon; // Of the last file.
+	bool lost_file;
+	int64_t slowest_period; // In the open window, and why.
+	const char *slow_reason;
+	struct {
+		unsigned files; // In a row without a sample.
+		int64_t busy_before, enough;
+	} silence;
+	int64_t last_end; // Set by pipeline_finish().
+	bool recorder_finished;
+};
+
+static double hertz(int64_t period)
+{
+	return (double)SECOND / (double)period;
+}
+
+static void close_window(struct pipeline *p, int64_t end)
+{
+	struct step step = { STEP_CUT,
+			     .window = windows_close(&p->windows, end, windows_wall_offset()),
+			     .cpus = recorder_stats(p->recorder).cpus };
+	if (p->slow_reason)
+		step.notice = mem_printf("the rate was lowered from %.4g Hz to %.4g Hz because %s",
+					 hertz(p->governor.base_period), hertz(p->slowest_period),
+					 p->slow_reason);
+	p->slowest_period = p->governor.period;
+	p->slow_reason = p->governor.reason;
+	folding_add(p->folding, step);
+}
+
+// Everything before `time` has been queued, or is a known gap.
+static void advance(struct pipeline *p, int64_t time)
+{
+	if (p->last_end || !p->windows.open.end)
+		return;
+	int64_t end = windows_last_end(&p->windows, time);
+	if (end && folding_backlog(p->folding).steps < STEPS_TO_DROP)
+		close_window(p, end);
+	loop_schedule(p->loop, &p->timer, p->windows.open.end + RECORDER_HOLD_BACK);
+}
+
+static void on_window_due(void *context)
+{
+	struct pipeline *p = context;
+	int64_t now = clock_monotonic();
+	if (folding_backlog(p->folding).steps >= STEPS_TO_POSTPONE)
+		loop_schedule(p->loop, &p->timer, now + MIN(p->config.interval, SECOND));
+	else if (!recorder_rotate(p->recorder))
+		advance(p, now - RECORDER_HOLD_BACK);
+}
+
+static void govern(struct pipeline *p, bool behind)
+{
+	int64_t now = clock_monotonic(), before = p->governor.period;
+	if (!governor_is_due(&p->governor, now))
+		return;
+	struct governor_reading reading = {
+		now, clock_read(CLOCK_PROCESS_CPUTIME_ID) + usage_of_children().cpu,
+		p->config.cpu_limit / 100 * (double)recorder_stats(p->recorder).cpus, behind
+	};
+	if (!governor_update(&p->governor, reading))
+		return;
+	int64_t period = p->governor.period;
+	if (period > before)
+		log_warning("lowering the rate to %.4g Hz because %s", hertz(period),
+			    p->governor.reason);
+	else
+		log_info("raising the rate to %.4g Hz", hertz(period));
+	if (period > p->slowest_period) {
+		p->slowest_period = period;
+		p->slow_reason = p->governor.reason;
+	}
+	if (recorder_set_period(p->recorder, period))
+		folding_add(p->folding, (struct step){ STEP_RATE, clock_monotonic(), period });
+}
+
+static void on_file(void *context, struct recording file)
+{
+	struct pipeline *p = context;
+	int64_t from = p->horizon, budget = recorder_stats(p->recorder).budget;
+	struct folding_backlog backlog = folding_backlog(p->folding);
+	p->horizon = file.horizon;
+	if (backlog.bytes >= BUDGETS_TO_DROP * budget || backlog.steps >= STEPS_TO_DROP) {
+		log_every(MINUTE, LOG_LEVEL_WARNING,
+			  "folding is behind, so recordings are dropped");
+		close(file.fd);
+		p->stats.dropped_files++;
+		p->lost_file = true;
+		windows_add_gap(&p->windows, from, file.horizon, "folding_behind");
+	} else {
+		// What lies past the open window waits in the folder.
+		file.horizon = MIN(file.horizon, p->windows.open.end);
+		file.horizon = p->last_end ? MIN(file.horizon, p->last_end) : file.horizon;
+		folding_add(p->folding,
+			    (struct step){ STEP_FILE, .file = file, .after_loss = p->lost_file });
+		p->lost_file = false;
+	}
+	advance(p, p->horizon);
+	if (!p->last_end)
+		govern(p, backlog.bytes >= BUDGETS_TO_SLOW * budget);
+}
+
+static void on_perf_started(void *context, int64_t since, int64_t period)
+{
+	struct pipeline *p = context;
+	p->hooks.perf_started(p->hooks.context);
+	p->horizon = clock_monotonic();
+	p->silence.files = 0;
+	windows_end_gap(&p->windows, p->horizon);
+	folding_add(p->folding, (struct step){ STEP_PERF, since, period });
+}
+
+static void on_perf_stopped(void *context, int64_t since, enum outage why)
+{
+	struct pipeline *p = context;
+	windows_add_gap(&p->windows, since, GAP_OPEN, outage_names[why]);
+	advance(p, since);
+}
+
+static void finish_if_idle(struct pipeline *p)
+{
+	if (p->recorder_finished && !folding_backlog(p->folding).steps)
+		p->hooks.finished(p->hooks.context, NULL);
+}
+
+static void on_perf_finished(void *context, const struct error *err)
+{
+	struct pipeline *p = context;
+	if (err) {
+		p->hooks.finished(p->hooks.context, err);
+		return;
+	}
+	if (p->windows.open.end && p->last_end > p->windows.open.start)
+		close_window(p, p->last_end);
+	p->recorder_finished = true;
+	finish_if_idle(p);
+}
+
+// An empty file is normal on an idle host. Several on a busy one mean that perf's events are dead.
+static void listen_for_silence(struct pipeline *p, uint64_t samples)
+{
+	if (samples) {
+		p->silence.files = 0;
+		p->silence.enough = SILENT_SAMPLES;
+		return;
+	}
+	// With a backlog, this file says nothing of the present.
+	if (folding_backlog(p->folding).bytes)
+		return;
+	if (!p->silence.files++)
+		p->silence.busy_before = cpus_busy_time();
+	if (p->silence.files < SILENT_FILES ||
+	    (cpus_busy_time() - p->silence.busy_before) / p->governor.period < p->silence.enough)
+		return;
+	log_warning("perf gives no samples although the CPUs are busy; starting another");
+	p->silence.files = 0;
+	p->silence.enough *= 2;
+	recorder_replace(p->recorder, OUTAGE_SILENT);
+}
+
+static void begin(struct pipeline *p)
+{
+	int64_t now = clock_monotonic();
+	windows_begin(&p->windows, now, windows_wall_offset());
+	folding_add(p->folding, (struct step){ STEP_BEGIN, now });
+	advance(p, now);
+	p->hooks.began(p->hooks.context);
+}
+
+static void on_step_done(void *context, const struct step *step)
+{
+	struct pipeline *p = context;
+	p->stats.fold = step->stats;
+	p->stats.damaged_files += step->damaged;
+	if (step->kind == STEP_PERF && !p->windows.open.end && !p->last_end)
+		begin(p);
+	else if (step->kind == STEP_FILE && !p->last_end)
+		listen_for_silence(p, step->samples);
+	else if (step->kind == STEP_CUT)
+		p->hooks.profile(p->hooks.context, step->profile);
+	finish_if_idle(p);
+}
+
+struct pipeline *pipeline_create(const struct pipeline_config *config, struct loop *loop,
+				 struct workers *workers, struct pipeline_hooks hooks,
+				 struct error *err)
+{
+	struct pipeline *p = mem_zeroed(1, sizeof(*p));
+	*p = (struct pipeline){ *config,
+				hooks,
+				loop,
+				.windows = { config->interval },
+				.timer = { on_window_due, p },
+				.governor = governor_start(config->recorder.period),
+				.silence.enough = SILENT_SAMPLES };
+	p->config.folding.done = on_step_done;
+	p->config.folding.context = p;
+	p->folding = folding_create(&p->config.folding, workers, err);
+	if (!p->folding) {
+		free(p);
+		return NULL;
+	}
+	p->recorder =
+		recorder_create(&config->recorder, loop,
+				(struct recorder_hooks){ on_perf_started, on_file, on_perf_stopped,
+							 on_perf_finished, p });
+	return p;
+}
+
+void pipeline_destroy(struct pipeline *p)
+{
+	if (!p)
+		return;
+	loop_cancel(p->loop, &p->timer);
+	recorder_destroy(p->recorder);
+	folding_destroy(p->folding);
+	windows_deinit(&p->windows);
+	free(p);
+}
+
+void pipeline_finish(struct pipeline *p)
+{
+	if (p->last_end)
+		return;
+	p->last_end = clock_monotonic();
+	loop_cancel(p->loop, &p->timer);
+	recorder_finish(p->recorder);
+}
+
+struct pipeline_stats pipeline_stats(const struct pipeline *p)
+{
+	struct pipeline_stats stats = p->stats;
+	stats.recorder = recorder_stats(p->recorder);
+	stats.perf = recorder_usage(p->recorder);
+	stats.backlog = folding_backlog(p->folding);
+	stats.recording = stats.recorder.recording && p->windows.open.end && !p->last_end;
+	return stats;
+}
