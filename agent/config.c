@@ -1,0 +1,182 @@
+#include "agent/config.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <sys/utsname.h>
+
+#include "agent/export/export.h"
+#include "agent/gpu/gpu.h"
+#include "agent/pipeline/filter.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "host/paths.h"
+
+#define MAX_LABELS 64
+#define MAX_LABEL_BYTES 1024
+#define MAX_STACK_SIZE (63 * KIB) // A whole record must fit in 64 KiB.
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+static const char usage[] =
+	"Usage: perfsnap-agent [--collector URL] [--output DIR] [FLAGS]\n\n"
+	"Samples every CPU and GPU of this machine, and makes a snapshot of each interval.";
+
+static struct option_spec *make_table(struct config *c)
+{
+	static const char *const stacks[] = { "auto", "dwarf", "fp", NULL };
+	const struct option_spec table[] = {
+		{ "interval", OPTION_DURATION, &c->interval, "D", "length of each snapshot",
+		  50 * MILLISECOND, HOUR },
+		{ "frequency", OPTION_INTEGER, &c->frequency, "HZ",
+		  "samples a second on each busy CPU", 1, 10000 },
+		{ "duration", OPTION_DURATION, &c->duration, "D", "end after recording this long",
+		  0, 3650 * DAY },
+		{ "stacks", OPTION_CHOICE, &c->stacks, NULL,
+		  "unwind copies of the stack (auto, dwarf), or follow frame pointers (fp)",
+		  .choices = stacks },
+		{ "stack-size", OPTION_SIZE, &c->stack_size, "SIZE",
+		  "how much of the stack each sample copies", KIB, MAX_STACK_SIZE },
+		{ "no-inline", OPTION_SWITCH, &c->no_inline, NULL,
+		  "read no DWARF: no inlined frames, files or lines" },
+		{ "label", OPTION_LIST, &c->labels, "K=V", "label every snapshot; repeatable" },
+		{ "hostname", OPTION_TEXT, &c->host, "NAME",
+		  "the label `host` (default: this machine's name)" },
+		{ "include", OPTION_LIST, &c->include, "SELECTOR",
+		  "keep only samples that match, such as process=\"nginx\"; repeatable" },
+		{ "exclude", OPTION_LIST, &c->exclude, "SELECTOR",
+		  "drop samples that match, such as cgroup=~\"/user.slice.*\"; repeatable" },
+		{ "cpu-limit", OPTION_REAL, &c->cpu_limit, "PERCENT",
+		  "lower the rate while the agent and its children use more of the machine", 0,
+		  100 },
+		{ "state-dir", OPTION_TEXT, &c->state_dir, "DIR",
+		  "private folder for the spool (default /var/lib/perfsnap/agent; if not root, "
+		  "~/.local/state/perfsnap/agent)" },
+		{ "socket", OPTION_TEXT, &c->socket, "PATH",
+		  "Unix socket for health and metrics (default agent.sock in the state folder; for "
+		  "root without --state-dir, in /run/perfsnap)" },
+		{ "listen", OPTION_TEXT, &c->listen, "HOST:PORT", "serve the same over TCP" },
+		{ "listen-token-file", OPTION_TEXT, &c->token_file, "FILE",
+		  "bearer token that --listen asks for, except on /healthz and /readyz" },
+		{ "allow-anonymous", OPTION_SWITCH, &c->anonymous, NULL,
+		  "let --listen go beyond loopback without a token" },
+		{ "allow-host", OPTION_LIST, &c->hosts, "NAME",
+		  "a further name by which --listen may be reached without a token; repeatable" },
+		{ "perf", OPTION_TEXT, &c->perf, "PATH", "the perf program" },
+		{ "perf-timeout", OPTION_DURATION, &c->perf_timeout, "D",
+		  "replace a perf that takes longer to start or to rotate", 100 * MILLISECOND,
+		  10 * MINUTE },
+		{ "perf-memory", OPTION_SIZE, &c->perf_memory, "SIZE",
+		  "replace a perf whose private memory passes this", 64 * KIB },
+		{ "recording-dir", OPTION_TEXT, &c->recording_dir, "DIR",
+		  "where perf's private folder is made (default: a tmpfs, usually /dev/shm)" },
+		{ "recording-size", OPTION_SIZE, &c->recording_size, "SIZE",
+		  "rotate perf's file early at this size (default: 5s of samples, 8MiB to 256MiB)",
+		  64 * KIB, 4 * GIB },
+		{ "keep-recordings", OPTION_TEXT, &c->keep_dir, "DIR",
+		  "save perf's files for `perfsnap convert DIR`; they hold processes' memory" },
+		{ "keep-size", OPTION_SIZE, &c->keep_size, "SIZE", "stop saving them at this size",
+		  64 * KIB },
+		{ "symbol-memory", OPTION_SIZE, &c->symbol_memory, "SIZE",
+		  "budget for symbols and unwind rules", 4 * MIB, 64 * GIB },
+		{ "workers", OPTION_INTEGER, &c->workers, "N",
+		  "threads that fold, encode and store", 1, 64 },
+		{ "log-format", OPTION_CHOICE, &c->log_format, NULL, "form of messages",
+		  .choices = log_format_names },
+		{ "log-level", OPTION_CHOICE, &c->log_level, NULL, "least level that is logged",
+		  .choices = log_level_names },
+		{ NULL },
+	};
+	return mem_copy(table, sizeof(table));
+}
+
+static bool check_label(const char *label, struct error *err)
+{
+	size_t length = strspn(label, NAME_CHARACTERS), size = strlen(label);
+	if (!length || label[length] != '=' || !label[length + 1] || isdigit((unsigned char)*label))
+		return error_set(err, EINVAL,
+				 "\"%.64s\" is not KEY=VALUE with a key of letters, digits and _, "
+				 "such as region=eu",
+				 label);
+	if (size > MAX_LABEL_BYTES || !text_is_clean(label, size))
+		return error_set(err, EINVAL, "%.*s must be printable UTF-8 of at most %d bytes",
+				 (int)MIN(length, 64), label, MAX_LABEL_BYTES);
+	if (filter_is_sample_label(label, length))
+		return error_set(err, EINVAL, "%.*s is a label that samples already have",
+				 (int)length, label);
+	return true;
+}
+
+static bool check(struct config *c, struct error *err)
+{
+	if (c->labels.count > MAX_LABELS)
+		return error_set(err, E2BIG, "--label: more than the limit of %d", MAX_LABELS);
+	vec_each(label, &c->labels)
+		if (!check_label(*label, err))
+			return error_wrap(err, "--label");
+	if (c->host && (strlen(c->host) > 255 || !text_is_clean(c->host, strlen(c->host))))
+		return error_set(err, EINVAL,
+				 "--hostname must be printable UTF-8 of at most 255 bytes");
+	if (c->cpu_limit <= 0)
+		return error_set(err, EINVAL, "--cpu-limit must be above 0; 100 is no limit");
+	if (c->token_file && !c->listen)
+		return error_set(err, EINVAL, "--listen-token-file needs --listen");
+	c->filter = filter_create(&c->include, &c->exclude, &c->labels, err);
+	return c->filter && export_config_check(c->export, err);
+}
+
+static const char *keep_text(struct config *c, const char *text)
+{
+	return arena_copy(&c->options.texts, text, strlen(text));
+}
+
+static void fill_defaults(struct config *c)
+{
+	struct utsname system = { 0 };
+	uname(&system);
+	SCOPED(mem_release) char *socket = paths_socket(c->state_dir);
+	SCOPED(mem_release) char *state_dir = paths_state_dir();
+	c->host = c->host ? c->host : keep_text(c, *system.nodename ? system.nodename : "unknown");
+	c->socket = c->socket ? c->socket : keep_text(c, socket);
+	c->state_dir = c->state_dir ? c->state_dir : keep_text(c, state_dir);
+	c->stack_size -= c->stack_size % 8;
+}
+
+bool config_load(struct config *c, int argc, char **argv, int *status)
+{
+	*c = (struct config){ .interval = 10 * SECOND,
+			      .frequency = 49,
+			      .stack_size = 16 * KIB,
+			      .perf = "perf",
+			      .keep_size = GIB,
+			      .perf_timeout = 10 * SECOND,
+			      .perf_memory = 128 * MIB,
+			      .workers = 3,
+			      .cpu_limit = 1,
+			      .log_level = LOG_LEVEL_INFO,
+			      .export = export_config_create(),
+			      .gpu = gpu_config_create(),
+			      .table = make_table(c) };
+	c->options = (struct options){ usage,
+				       { export_config_options(c->export), c->table,
+					 gpu_config_options(c->gpu) },
+				       .daemon = true };
+	if (!options_parse(&c->options, argc, argv, status))
+		return false;
+	struct error err;
+	if (!check(c, &err)) {
+		log_error("%s (see --help)", err.text);
+		*status = EXIT_USAGE;
+		return false;
+	}
+	fill_defaults(c);
+	options_start_logging(&c->options, c->log_format, c->log_level);
+	return true;
+}
+
+void config_deinit(struct config *c)
+{
+	options_deinit(&c->options);
+	filter_destroy(c->filter);
+	export_config_destroy(c->export);
+	gpu_config_destroy(c->gpu);
+	free(c->table);
+}

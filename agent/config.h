@@ -1,0 +1,38 @@
+// The agent's settings, from flags, variables and a file.
+#pragma once
+
+#include "base/options.h"
+
+enum stacks { STACKS_AUTO, STACKS_DWARF, STACKS_FP };
+
+// After config_load(), only keep_dir, listen, token_file and recording_dir may be NULL.
+struct config {
+	int64_t interval, frequency, duration;
+	enum stacks stacks;
+	int64_t stack_size;
+	bool no_inline;
+	const char *host;
+	text_list labels, include, exclude;
+
+	const char *state_dir, *socket, *listen, *token_file;
+	bool anonymous;
+	text_list hosts;
+
+	const char *perf, *recording_dir, *keep_dir;
+	int64_t recording_size, keep_size, perf_timeout, perf_memory, symbol_memory, workers;
+	double cpu_limit;
+	enum log_format log_format;
+	enum log_level log_level;
+
+	struct filter *filter;
+	struct export_config *export;
+	struct gpu_config *gpu;
+
+	struct options options; // These two hold the storage of the rest.
+	struct option_spec *table;
+};
+
+// Returns false when the program should end with *status, having said why. Either way, call
+// config_deinit() afterwards.
+bool config_load(struct config *config, int argc, char **argv, int *status);
+void config_deinit(struct config *config);
