@@ -1,4 +1,6 @@
-# The program through which the tests ask lib/symbols about an ELF file.
+# What lib/symbols links beyond the rest, and the program through which the tests question it.
+
+LIBS += -ldeflate
 
 $(BUILD)/drivers/names: $(BUILD)/obj/tests/drivers/names.o $(BUILD)/lib.a
 	@mkdir -p $(@D)

@@ -1,7 +1,7 @@
 #include "symbols/binary.h"
 
 #include <errno.h>
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include "base/text.h"
 #include "symbols/dwarf_names.h"
@@ -12,7 +12,7 @@
 
 #define CRC_STEP (4 * MIB)
 // Each lookup maps in a few scattered runs of pages, which in a big file would add up.
-#define BIG_FILE (16 * MIB)
+#define BIG_FILE (256 * MIB)
 #define LOOKUPS_PER_RELEASE 64
 
 struct binary {
@@ -143,11 +143,11 @@ void binary_destroy(struct binary *binary)
 
 static uint32_t crc_of(const struct image *image)
 {
-	uLong crc = 0;
+	uint32_t crc = 0;
 	for (size_t at = 0; at < image->file.size; at += CRC_STEP) {
 		struct cursor part =
 			cursor_part(image->file, at, MIN(CRC_STEP, image->file.size - at));
-		crc = crc32_z(crc, part.data, part.size);
+		crc = libdeflate_crc32(crc, part.data, part.size);
 		image_release(image, part);
 	}
 	return crc;

@@ -1,7 +1,7 @@
 #include "symbols/unpack.h"
 
+#include <libdeflate.h>
 #include <lzma.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #include "base/buf.h"
@@ -40,6 +40,20 @@ uint64_t unpack_cost(const struct image *image, const struct image_section *sect
 	return packing.packed ? packing.size : 0;
 }
 
+static bool expand(const struct packing *packing, void *to)
+{
+	struct cursor from = packing->bytes;
+	if (packing->method == COMPRESS_ZSTD)
+		return ZSTD_decompress(to, packing->size, from.data, from.size) == packing->size;
+	// This is most of a cold start, and libdeflate takes a third of zlib's time.
+	struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
+	bool ok = state && packing->method == ELFCOMPRESS_ZLIB &&
+		  libdeflate_zlib_decompress(state, from.data, from.size, to, packing->size,
+					     NULL) == LIBDEFLATE_SUCCESS;
+	libdeflate_free_decompressor(state);
+	return ok;
+}
+
 struct cursor unpack_section(const struct image *image, const struct image_section *section,
 			     void **owned)
 {
@@ -51,19 +65,14 @@ struct cursor unpack_section(const struct image *image, const struct image_secti
 	uint8_t *to = packing.size ? malloc(packing.size) : NULL;
 	if (!to)
 		return (struct cursor){ .overrun = packing.size != 0 };
-	uLongf size = packing.size;
-	if (packing.method == COMPRESS_ZSTD)
-		size = ZSTD_decompress(to, size, from.data, from.size);
-	else if (packing.method != ELFCOMPRESS_ZLIB ||
-		 uncompress(to, &size, from.data, from.size) != Z_OK)
-		size = 0;
+	bool ok = expand(&packing, to);
 	image_release(image, from);
-	if (size != packing.size) {
+	if (!ok) {
 		free(to);
 		return (struct cursor){ .overrun = true };
 	}
 	*owned = to;
-	return cursor_over(to, size);
+	return cursor_over(to, packing.size);
 }
 
 bool unpack_mini_debug(const struct image *image, struct image *out)
