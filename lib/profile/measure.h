@@ -43,7 +43,9 @@ static inline int64_t measure_round(long double value, long double *carry)
 {
 	int64_t whole = (int64_t)value;
 	*carry += value - (long double)whole;
-	int step = (*carry >= 0.5L) - (*carry < -0.5L);
+	// Just under a half, so that a tie goes the same way in any order of adding up.
+	const long double half = 0.5L - 0x1p-30L;
+	int step = (*carry >= half) - (*carry < half - 1);
 	*carry -= step;
 	return whole + step;
 }
