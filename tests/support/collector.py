@@ -18,6 +18,7 @@ from support.programs import (
     perfsnap,
     wait_for,
 )
+from support.snapshots import encode
 
 EVER = "1970-01-01T00:00:00Z"
 
@@ -119,8 +120,14 @@ class Collector:
     def upload(self, data):
         return self.request("/api/v1/snapshots", data)
 
-    def api(self, name, **parameters):
-        reply = self.request(f"/api/v1/{name}", **parameters)
+    def store(self, *made):
+        """Uploads snapshots of support.snapshots, each of which must be new."""
+        for snapshot in made:
+            reply = self.upload(encode(snapshot))
+            assert reply.status == 201, reply.text
+
+    def api(self, route, **parameters):
+        reply = self.request(f"/api/v1/{route}", **parameters)
         assert reply.status == 200, reply.text
         return json.loads(reply.body)
 
