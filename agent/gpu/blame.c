@@ -33,17 +33,23 @@ struct gpu_verdict gpu_blame(struct gpu_blame *blame, enum gpu_ending ending, st
 	struct gpu_cautions *cautions = &blame->cautions;
 	cautions->restarted = true;
 	bool at_fault = ending != GPU_ENDED_FROM_OUTSIDE;
-	if (at_fault && call.activity == GPU_OPENING && !cautions->open_by_fallback) {
-		cautions->open_by_fallback = true;
-		return (struct gpu_verdict){ .text = "going on without the library" };
+	if (at_fault && call.activity == GPU_OPENING) {
+		// When the fallback is no better, the first way gets another chance after the
+		// delay.
+		cautions->open_by_fallback =
+			call.way == GPU_WAY_FIRST && !cautions->open_by_fallback;
+		if (cautions->open_by_fallback)
+			return (struct gpu_verdict){ .text = "going on without the library" };
 	}
 	if (at_fault && call.activity == GPU_READING && call.device < GPU_MAX_DEVICES &&
 	    call.probe < GPU_MAX_PROBES) {
 		uint32_t *by_fallback = &cautions->devices[call.device].by_fallback;
-		if (ending == GPU_HUNG || call.way != GPU_WAY_FIRST ||
-		    *by_fallback >> call.probe & 1)
+		bool news = call.way == GPU_WAY_FIRST && !(*by_fallback >> call.probe & 1);
+		if (news)
+			*by_fallback |= UINT32_C(1) << call.probe;
+		// A hang is likely the driver's, which the fallback would meet as well.
+		if (!news || ending == GPU_HUNG)
 			return rest(blame, call, now);
-		*by_fallback |= UINT32_C(1) << call.probe;
 		return (struct gpu_verdict){ .text = "that reading now bypasses the library" };
 	}
 	if (!blame->delay || now - started > GPU_LONGEST_DELAY)

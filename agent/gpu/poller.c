@@ -12,6 +12,11 @@
 
 #define ABSENT_RETRY (30 * SECOND)
 
+struct history {
+	bool answered; // Then an absence is a passing failure, as during a GPU's reset.
+	int64_t absent_until;
+};
+
 struct poller {
 	struct gpu_host host; // First, so that the callbacks can find the rest.
 	const struct gpu_source_ops *ops;
@@ -19,7 +24,7 @@ struct poller {
 	void *state;
 	uint32_t device_count;
 	bool frequent; // Of the probe being read.
-	int64_t absent_until[GPU_MAX_DEVICES][GPU_MAX_PROBES];
+	struct history histories[GPU_MAX_DEVICES][GPU_MAX_PROBES];
 };
 
 static uint32_t declare(struct gpu_host *host, const struct gpu_metric *metric,
@@ -92,48 +97,66 @@ static void read_probe(struct poller *poller, uint32_t device, uint32_t probe, i
 {
 	struct gpu_shared *shared = poller->shared;
 	const struct gpu_device_cautions *cautions = &shared->cautions.devices[device];
-	if (now < poller->absent_until[device][probe] ||
+	struct history *history = &poller->histories[device][probe];
+	if (now < history->absent_until ||
 	    (cautions->resting >> probe & 1 && now < cautions->rest_end))
 		return;
-	enum gpu_status first = GPU_ABSENT;
+	enum gpu_status first = GPU_ABSENT, second = GPU_ABSENT;
 	if (!(cautions->by_fallback >> probe & 1))
 		first = read_by(poller, device, probe, GPU_WAY_FIRST);
-	if (first == GPU_OK)
-		return;
-	enum gpu_status second = read_by(poller, device, probe, GPU_WAY_FALLBACK);
+	if (first != GPU_OK)
+		second = read_by(poller, device, probe, GPU_WAY_FALLBACK);
+
 	if (second == GPU_OK)
 		shared->counts.by_fallback++;
-	else if (first == GPU_ABSENT && second == GPU_ABSENT)
-		poller->absent_until[device][probe] = now + ABSENT_RETRY;
+	if (first == GPU_OK || second == GPU_OK)
+		history->answered = true;
+	else if (first == GPU_ABSENT && second == GPU_ABSENT && !history->answered)
+		history->absent_until = now + ABSENT_RETRY;
 	else
 		shared->counts.failed++;
 }
 
-// Reads the probes of one rate if they are due. Turns that were missed are not made up for.
-static void read_due(struct poller *poller, bool frequent, int64_t period, int64_t *due)
+// One pass over the probes of a rate.
+struct round {
+	bool frequent;
+	int64_t period, due;
+	uint32_t next_probe;
+};
+
+// If the round is due, asks every device its next probe. Rounds that were missed are not made up.
+static bool advance(struct poller *poller, struct round *round)
 {
 	int64_t now = clock_monotonic();
-	if (now < *due)
-		return;
-	poller->frequent = frequent;
-	for (uint32_t probe = 0; probe < MIN(poller->ops->probe_count, GPU_MAX_PROBES); probe++)
-		if ((poller->ops->probes[probe].frequent != 0) == frequent)
-			for (uint32_t device = 0; device < poller->device_count; device++)
-				read_probe(poller, device, probe, now);
-	// On multiples of the period, so that the two rates share their wake-ups.
-	*due = (clock_monotonic() / period + 1) * period;
+	if (now < round->due)
+		return false;
+	uint32_t probe = round->next_probe++;
+	if (probe >= MIN(poller->ops->probe_count, GPU_MAX_PROBES)) {
+		// On multiples of the period, so that the two rates share their wake-ups.
+		round->due = (now / round->period + 1) * round->period;
+		round->next_probe = 0;
+		return false;
+	}
+	poller->frequent = round->frequent;
+	if ((poller->ops->probes[probe].frequent != 0) == round->frequent)
+		for (uint32_t device = 0; device < poller->device_count; device++)
+			read_probe(poller, device, probe, now);
+	return true;
 }
 
 static void poll_until_told(struct poller *poller, const sigset_t *stop)
 {
-	const struct gpu_settings *settings = &poller->shared->settings;
-	int64_t frequent_due = 0, due = 0;
+	struct round frequent = { true, poller->shared->settings.frequent_period };
+	struct round other = { false, poller->shared->settings.period };
 	struct timespec nap;
 	do {
-		read_due(poller, true, settings->frequent_period, &frequent_due);
-		read_due(poller, false, settings->period, &due);
+		// Firmware can be slow to answer, so utilization goes between the other probes.
+		do {
+			while (advance(poller, &frequent))
+				continue;
+		} while (advance(poller, &other));
 		announce(poller->shared, (struct gpu_call){ GPU_IDLE }, "");
-		int64_t left = MIN(frequent_due, due) - clock_monotonic();
+		int64_t left = MIN(frequent.due, other.due) - clock_monotonic();
 		nap = clock_to_timespec(MAX(left, 0));
 	} while (sigtimedwait(stop, NULL, &nap) < 0);
 }
