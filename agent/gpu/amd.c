@@ -8,11 +8,9 @@
 
 static const struct gpu_probe probes[AMD_PROBE_COUNT] = {
 	[AMD_BUSY] = { "the utilization", .frequent = true },
-	[AMD_MEMORY_BUSY] = { "the memory utilization" },
 	[AMD_MEMORY_USED] = { "the memory in use" },
 	[AMD_MEMORY_TOTAL] = { "the memory size" },
 	[AMD_POWER] = { "the power" },
-	[AMD_POWER_LIMIT] = { "the power limit" },
 	[AMD_EDGE_TEMPERATURE] = { "the edge temperature" },
 	[AMD_JUNCTION_TEMPERATURE] = { "the junction temperature" },
 	[AMD_MEMORY_TEMPERATURE] = { "the memory temperature" },
@@ -31,11 +29,9 @@ static const struct output {
 	const char *key, *value;
 } outputs[] = {
 	{ AMD_BUSY, 0, GPU_UTILIZATION, 1 },
-	{ AMD_MEMORY_BUSY, 0, GPU_MEMORY_UTILIZATION, 1 },
 	{ AMD_MEMORY_USED, 0, GPU_MEMORY_USED, 1 },
 	{ AMD_MEMORY_TOTAL, 0, GPU_MEMORY_TOTAL, 1 },
 	{ AMD_POWER, 0, GPU_POWER, 1e6 },
-	{ AMD_POWER_LIMIT, 0, GPU_POWER_LIMIT, 1e6 },
 	{ AMD_EDGE_TEMPERATURE, 0, GPU_TEMPERATURE, 1e3, "sensor", "edge" },
 	{ AMD_JUNCTION_TEMPERATURE, 0, GPU_TEMPERATURE, 1e3, "sensor", "junction" },
 	{ AMD_MEMORY_TEMPERATURE, 0, GPU_TEMPERATURE, 1e3, "sensor", "memory" },
@@ -53,6 +49,7 @@ struct amd {
 	amd_card_list cards;
 	struct amd_device {
 		int in_library; // Its number there, or -1.
+		bool unknown_table; // Its gpu_metrics has a layout that we cannot parse.
 		char model[96];
 		uint32_t series[ARRAY_SIZE(outputs)]; // 0 until the first reading.
 	} devices[GPU_MAX_DEVICES];
@@ -132,20 +129,35 @@ static uint32_t series_of(struct amd *amd, uint32_t device, size_t output)
 	return *series;
 }
 
+static enum gpu_status ask(struct amd *amd, uint32_t index, enum amd_probe probe, enum gpu_way way,
+			   double answers[2])
+{
+	struct amd_device *device = &amd->devices[index];
+	const struct amd_card *card = &amd->cards.items[index];
+	if (way == GPU_WAY_FALLBACK)
+		return amd_sysfs_read(card, probe, answers);
+	if (device->in_library < 0)
+		return GPU_ABSENT;
+	// ROCm SMI 7 spends as long on the metrics table as on all the other slow readings
+	// together, so it is asked only about the layouts that we do not know.
+	if (probe == AMD_THROTTLE && !device->unknown_table) {
+		enum gpu_status status = amd_sysfs_read(card, probe, answers);
+		device->unknown_table = status == GPU_ABSENT;
+		if (!device->unknown_table)
+			return status;
+	}
+	return rocm_smi_read(amd->smi, device->in_library, probe, answers);
+}
+
 static enum gpu_status amd_read(void *state, uint32_t device, uint32_t probe, enum gpu_way way)
 {
 	struct amd *amd = state;
-	int in_library = amd->devices[device].in_library;
 	double answers[2] = { 0 };
-	enum gpu_status status = GPU_ABSENT;
-	if (way == GPU_WAY_FALLBACK)
-		status = amd_sysfs_read(&amd->cards.items[device], probe, answers);
-	else if (in_library >= 0)
-		status = rocm_smi_read(amd->smi, in_library, probe, answers);
+	enum gpu_status status = ask(amd, device, probe, way, answers);
 	if (status != GPU_OK)
 		return status;
 
-	if ((probe == AMD_BUSY || probe == AMD_MEMORY_BUSY) && (answers[0] < 0 || answers[0] > 100))
+	if (probe == AMD_BUSY && (answers[0] < 0 || answers[0] > 100))
 		return GPU_FAILED;
 	if (probe == AMD_THROTTLE) {
 		if (answers[0] == UINT32_MAX)

@@ -4,12 +4,10 @@
 #include "agent/gpu/source.h"
 
 enum amd_probe {
-	AMD_BUSY, // Percent, as is the next.
-	AMD_MEMORY_BUSY,
+	AMD_BUSY, // Percent.
 	AMD_MEMORY_USED, // Bytes, as is the next.
 	AMD_MEMORY_TOTAL,
-	AMD_POWER, // Microwatts, as is the next.
-	AMD_POWER_LIMIT,
+	AMD_POWER, // Microwatts.
 	AMD_EDGE_TEMPERATURE, // Thousandths of a degree Celsius, as are the next two.
 	AMD_JUNCTION_TEMPERATURE,
 	AMD_MEMORY_TEMPERATURE,

@@ -174,8 +174,6 @@ static enum gpu_status read_monitor(const char *folder, enum amd_probe probe, do
 	if (glob(pattern, 0, NULL, &found) != 0)
 		return GPU_ABSENT;
 	const char *monitor = found.gl_pathv[0];
-	if (probe == AMD_POWER_LIMIT)
-		return read_file(monitor, "power1_cap", probe, answers);
 	if (probe != AMD_POWER)
 		return read_temperature(monitor, probe, answers);
 	// A GPU has the present power, the average, or both. The library prefers the first too.
@@ -187,7 +185,6 @@ enum gpu_status amd_sysfs_read(const struct amd_card *card, enum amd_probe probe
 {
 	static const char *const files[AMD_PROBE_COUNT] = {
 		[AMD_BUSY] = "gpu_busy_percent",
-		[AMD_MEMORY_BUSY] = "mem_busy_percent",
 		[AMD_MEMORY_USED] = "mem_info_vram_used",
 		[AMD_MEMORY_TOTAL] = "mem_info_vram_total",
 		[AMD_SHADER_CLOCK] = "pp_dpm_sclk",

@@ -40,18 +40,20 @@ struct rocm_smi {
 	void *handle;
 	char *path;
 	uint32_t device_count;
+	// What cannot change while the driver is loaded is asked only once. 0 until then.
+	struct constants {
+		uint64_t memory_total, ecc_blocks;
+	} * constants; // For each device.
 	uint32_t (*init)(uint64_t flags);
 	uint32_t (*shut_down)(void);
 	uint32_t (*status_string)(uint32_t status, const char **text);
 	uint32_t (*num_monitor_devices)(uint32_t *count);
 	uint32_t (*dev_pci_id_get)(uint32_t device, uint64_t *id);
 	uint32_t (*dev_busy_percent_get)(uint32_t device, uint32_t *percent);
-	uint32_t (*dev_memory_busy_percent_get)(uint32_t device, uint32_t *percent);
 	uint32_t (*dev_memory_usage_get)(uint32_t device, uint32_t type, uint64_t *bytes);
 	uint32_t (*dev_memory_total_get)(uint32_t device, uint32_t type, uint64_t *bytes);
 	uint32_t (*dev_power_ave_get)(uint32_t device, uint32_t sensor, uint64_t *microwatts);
 	uint32_t (*dev_power_get)(uint32_t device, uint64_t *microwatts, uint32_t *kind);
-	uint32_t (*dev_power_cap_get)(uint32_t device, uint32_t sensor, uint64_t *microwatts);
 	uint32_t (*dev_temp_metric_get)(uint32_t device, uint32_t sensor, uint32_t metric,
 					int64_t *millidegrees);
 	uint32_t (*dev_gpu_clk_freq_get)(uint32_t device, uint32_t type, void *clocks);
@@ -69,12 +71,10 @@ static bool find_functions(struct rocm_smi *smi)
 {
 	FIND(smi, status_string);
 	FIND(smi, dev_busy_percent_get);
-	FIND(smi, dev_memory_busy_percent_get);
 	FIND(smi, dev_memory_usage_get);
 	FIND(smi, dev_memory_total_get);
 	FIND(smi, dev_power_ave_get);
 	FIND(smi, dev_power_get);
-	FIND(smi, dev_power_cap_get);
 	FIND(smi, dev_temp_metric_get);
 	FIND(smi, dev_gpu_clk_freq_get);
 	FIND(smi, dev_ecc_enabled_get);
@@ -134,8 +134,10 @@ static bool start(struct rocm_smi *smi, bool restarted, struct error *err)
 	uint32_t status = smi->init(0);
 	if (status == RSMI_SUCCESS)
 		status = smi->num_monitor_devices(&smi->device_count);
-	if (status == RSMI_SUCCESS)
+	if (status == RSMI_SUCCESS) {
+		smi->constants = mem_zeroed(smi->device_count, sizeof(*smi->constants));
 		return true;
+	}
 	const char *text = "";
 	(void)CALL(smi, status_string, status, &text);
 	return error_set(err, EIO, "%s did not start (status %u, %s)", smi->path, status, text);
@@ -156,6 +158,7 @@ void rocm_smi_destroy(struct rocm_smi *smi)
 	if (!smi)
 		return;
 	smi->shut_down();
+	free(smi->constants);
 	free(smi->path);
 	free(smi);
 }
@@ -200,13 +203,13 @@ static uint32_t read_clock(const struct rocm_smi *smi, uint32_t device, uint32_t
 static uint32_t read_ecc(const struct rocm_smi *smi, uint32_t device, union reply *reply,
 			 double answers[2])
 {
-	uint64_t enabled = 0;
-	uint32_t status = CALL(smi, dev_ecc_enabled_get, device, &enabled);
+	uint64_t *enabled = &smi->constants[device].ecc_blocks;
+	uint32_t status = *enabled ? RSMI_SUCCESS : CALL(smi, dev_ecc_enabled_get, device, enabled);
 	if (status != RSMI_SUCCESS)
 		return status;
 	uint32_t outcome = RSMI_NOT_SUPPORTED;
 	for (size_t i = 0; i < ARRAY_SIZE(amd_ecc_blocks); i++) {
-		if (!(enabled & amd_ecc_blocks[i].bit))
+		if (!(*enabled & amd_ecc_blocks[i].bit))
 			continue;
 		status = CALL(smi, dev_ecc_count_get, device, amd_ecc_blocks[i].bit, reply);
 		if (status == RSMI_NOT_SUPPORTED)
@@ -220,18 +223,20 @@ static uint32_t read_ecc(const struct rocm_smi *smi, uint32_t device, union repl
 	return outcome;
 }
 
-static uint32_t read_amount(const struct rocm_smi *smi, uint32_t device, enum amd_probe probe,
-			    uint64_t *amount)
+static uint32_t read_memory_total(const struct rocm_smi *smi, uint32_t device, double *bytes)
 {
-	if (probe == AMD_MEMORY_USED)
-		return CALL(smi, dev_memory_usage_get, device, RSMI_VRAM, amount);
-	if (probe == AMD_MEMORY_TOTAL)
-		return CALL(smi, dev_memory_total_get, device, RSMI_VRAM, amount);
-	if (probe == AMD_POWER_LIMIT)
-		return CALL(smi, dev_power_cap_get, device, 0, amount);
+	uint64_t *total = &smi->constants[device].memory_total;
+	uint32_t status =
+		*total ? RSMI_SUCCESS : CALL(smi, dev_memory_total_get, device, RSMI_VRAM, total);
+	*bytes = (double)*total;
+	return status;
+}
+
+static uint32_t read_power(const struct rocm_smi *smi, uint32_t device, uint64_t *microwatts)
+{
 	if (smi->dev_power_get)
-		return smi->dev_power_get(device, amount, &(uint32_t){ 0 });
-	return CALL(smi, dev_power_ave_get, device, 0, amount);
+		return smi->dev_power_get(device, microwatts, &(uint32_t){ 0 });
+	return CALL(smi, dev_power_ave_get, device, 0, microwatts);
 }
 
 static uint32_t read_probe(const struct rocm_smi *smi, uint32_t device, enum amd_probe probe,
@@ -242,11 +247,18 @@ static uint32_t read_probe(const struct rocm_smi *smi, uint32_t device, enum amd
 	uint32_t status;
 	switch (probe) {
 	case AMD_BUSY:
-	case AMD_MEMORY_BUSY:
-		status = probe == AMD_BUSY
-				 ? CALL(smi, dev_busy_percent_get, device, &reply.u32)
-				 : CALL(smi, dev_memory_busy_percent_get, device, &reply.u32);
+		status = CALL(smi, dev_busy_percent_get, device, &reply.u32);
 		answers[0] = reply.u32;
+		return status;
+	case AMD_MEMORY_USED:
+		status = CALL(smi, dev_memory_usage_get, device, RSMI_VRAM, &reply.u64);
+		answers[0] = (double)reply.u64;
+		return status;
+	case AMD_MEMORY_TOTAL:
+		return read_memory_total(smi, device, answers);
+	case AMD_POWER:
+		status = read_power(smi, device, &reply.u64);
+		answers[0] = (double)reply.u64;
 		return status;
 	case AMD_EDGE_TEMPERATURE:
 	case AMD_JUNCTION_TEMPERATURE:
@@ -266,9 +278,7 @@ static uint32_t read_probe(const struct rocm_smi *smi, uint32_t device, enum amd
 		answers[0] = reply.metrics.throttle;
 		return status;
 	default:
-		status = read_amount(smi, device, probe, &reply.u64);
-		answers[0] = (double)reply.u64;
-		return status;
+		return RSMI_NOT_SUPPORTED;
 	}
 }
 

@@ -10,11 +10,9 @@ extern const struct gpu_source_ops *const gpu_sources[GPU_SOURCE_COUNT];
 
 enum gpu_metric_id {
 	GPU_UTILIZATION,
-	GPU_MEMORY_UTILIZATION,
 	GPU_MEMORY_USED,
 	GPU_MEMORY_TOTAL,
 	GPU_POWER,
-	GPU_POWER_LIMIT,
 	GPU_TEMPERATURE,
 	GPU_CLOCK,
 	GPU_ECC_ERRORS,

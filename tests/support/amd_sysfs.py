@@ -48,7 +48,6 @@ class Gpu:
             "product_name": MODEL,
             "unique_id": f"{171 + index:016x}",
             "gpu_busy_percent": 10 + index,
-            "mem_busy_percent": 7,
             "mem_info_vram_total": 64 << 30,
             "mem_info_vram_used": 5 << 30,
             "pp_dpm_sclk": clock_levels(500, 1700, current=1),
@@ -63,7 +62,6 @@ class Gpu:
             "in0_label": "vddgfx",
             "in0_input": 800,
             "power1_average": 212_500_000,
-            "power1_cap": 300_000_000,
             "temp1_label": "edge",
             "temp1_input": 45_500,
             "temp2_label": "junction",
@@ -112,7 +110,7 @@ class Gpu:
 def add_drm_node(root, device, name):
     node = device / "drm" / name
     node.mkdir(parents=True)
-    (node / "device").symlink_to(device)
+    (node / "device").symlink_to(f"../../../{device.name}")
     (root / "class/drm" / name).symlink_to(node)
 
 
