@@ -55,11 +55,11 @@ struct amd {
 	} devices[GPU_MAX_DEVICES];
 };
 
-static int amd_detect(void)
+static uint32_t amd_detect(void)
 {
 	amd_card_list cards = { 0 };
 	amd_sysfs_find_cards(&cards);
-	bool found = cards.count;
+	uint32_t found = cards.count;
 	vec_free(&cards);
 	return found;
 }
@@ -80,10 +80,12 @@ static enum gpu_status amd_open(struct gpu_host *host, enum gpu_way way, void **
 	if (way == GPU_WAY_FIRST) {
 		smi = rocm_smi_create(host->library, host->restarted, &err);
 		if (!smi) {
-			if (err.code != ENOENT)
+			// Many hosts have only the driver, with ROCm in their containers.
+			bool wrong_path = *host->library && err.code == ENOENT;
+			if (!wrong_path)
 				error_prefix(&err, "straight from /sys");
 			host->explain(host, err.text);
-			return err.code == ENOENT ? GPU_ABSENT : GPU_FAILED;
+			return wrong_path ? GPU_ABSENT : GPU_FAILED;
 		}
 	}
 	struct amd *amd = mem_zeroed(1, sizeof(*amd));

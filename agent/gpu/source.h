@@ -47,8 +47,9 @@ struct gpu_source_ops {
 	const struct gpu_probe *probes;
 	uint32_t probe_count;
 
-	// In the agent, so it must not wait for a driver: whether a child is worth starting.
-	int (*detect)(void);
+	// In the agent, so it must not wait for a driver: how many devices there seem to be. A
+	// child runs while that is not 0, and is replaced when it changes.
+	uint32_t (*detect)(void);
 	// GPU_ABSENT from the first way ends the source for good.
 	enum gpu_status (*open)(struct gpu_host *host, enum gpu_way way, void **state,
 				uint32_t *device_count);

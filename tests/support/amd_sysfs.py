@@ -72,8 +72,6 @@ class Gpu:
         files |= {f"hwmon/hwmon0/{name}": value for name, value in monitor.items()}
         for name, value in files.items():
             self.write(name, value)
-        for name in (f"card{card}", f"renderD{minor}"):
-            add_drm_node(root, self.folder, name)
         properties = {
             "location_id": bus << 8,
             "domain": 0,
@@ -85,6 +83,8 @@ class Gpu:
             "drm_render_minor": minor,
         }
         add_kfd_node(root, 1 + index, 4242 + index, properties)
+        for name in (f"renderD{minor}", f"card{card}"):  # Last, as this makes it visible.
+            add_drm_node(root, self.folder, name)
 
     def write(self, name, value):
         write(self.folder / name, value)
@@ -95,7 +95,10 @@ class Gpu:
 
     @contextlib.contextmanager
     def hanging(self, name):
-        """Whoever opens the file blocks, as in a wedged driver: the kernel waits for our lease."""
+        """Whoever opens the file blocks, as in a wedged driver: the kernel waits for our lease.
+
+        It gives a function that tells whether somebody is blocked.
+        """
 
         def lease():
             with contextlib.suppress(BlockingIOError):  # While a reader has it open.
@@ -104,7 +107,7 @@ class Gpu:
         with open(self.folder / name) as file:
             signal.signal(signal.SIGIO, lambda *_: None)  # It asks us to give the lease up.
             wait_for(lease, "the lease")
-            yield
+            yield lambda: fcntl.fcntl(file, fcntl.F_GETLEASE) != fcntl.F_WRLCK
 
 
 def add_drm_node(root, device, name):
@@ -130,7 +133,12 @@ class AmdSysfs:
         for folder in ("class/drm", "class/kfd/kfd/proc", "shm"):
             (root / folder).mkdir(parents=True)
         add_kfd_node(root, 0, 0, {"cpu_cores_count": 2})
-        self.gpus = [Gpu(root, index, card) for index, card in enumerate(cards)]
+        self.gpus = []
+        for card in cards:
+            self.add_gpu(card)
+
+    def add_gpu(self, card):
+        self.gpus.append(Gpu(self.root, len(self.gpus), card))
 
     def add_other_card(self, card):
         """The display of a server's management chip, with its connector."""
@@ -139,11 +147,15 @@ class AmdSysfs:
         add_drm_node(self.root, device, f"card{card}")
         add_drm_node(self.root, device / f"drm/card{card}", f"card{card}-VGA-1")
 
-    @property
-    def prefix(self):
+    def wrapper(self, shared):
         """Put before a command, it runs that with this /sys/class and /dev/shm, keeping the pid.
 
-        The rest of /sys, which perf needs, stays real: the links lead out of it.
+        The rest of /sys, which perf needs, stays real, as does the folder `shared` of /dev/shm.
         """
-        script = 'mount --bind "$0/class" /sys/class && mount --bind "$0/shm" /dev/shm && exec "$@"'
-        return ["unshare", "--mount", "sh", "-c", script, str(self.root)]
+        (self.root / "shm" / shared.name).mkdir(exist_ok=True)
+        script = """mount --bind "$0/class" /sys/class
+            mount --bind "$1" "$0/shm/${1##*/}"
+            mount --rbind "$0/shm" /dev/shm
+            shift
+            exec "$@" """
+        return ["unshare", "--mount", "sh", "-ec", script, self.root, shared]

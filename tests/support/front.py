@@ -67,7 +67,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.rfile.read(1)  # Until the client gives up.
         if fault in (HANG, RESET, LOSE_REPLY):
             return self.reset()
-        self.send_response(answer.status)
+        self.send_response_only(answer.status)
         for name, value in {**answer.headers, "Content-Length": len(answer.body)}.items():
             self.send_header(name, value)
         self.end_headers()
