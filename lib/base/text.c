@@ -126,7 +126,7 @@ void text_append_decoded(struct buf *out, const uint8_t *data, size_t size)
 
 	char *text = buf_text(out);
 	size_t to = start;
-	size_t from = start + (text_starts_with(text + start, "\xef\xbb\xbf") ? 3 : 0);
+	size_t from = start + (text_starts_with(text + start, TEXT_BOM) ? strlen(TEXT_BOM) : 0);
 	for (; from < out->size; from++) {
 		if (text[from] != '\r')
 			text[to++] = text[from];

@@ -6,6 +6,8 @@
 
 #include "base/buf.h"
 
+#define TEXT_BOM "\xef\xbb\xbf"
+
 // Whether it is valid UTF-8 with no control character.
 bool text_is_clean(const char *text, size_t size);
 // Appends it so: a control character becomes a space, and an invalid byte U+FFFD. A sequence that

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "profile/copier.h"
 #include "profile/grouping.h"
+#include "profile/sample_key.h"
 #include "profile/writers.h"
 
 #define OFFSET_START (UINT64_C(1) << 40)
@@ -12,10 +13,6 @@
 // A stack of flat->profile, as its innermost location and the stack of that location's caller.
 struct step {
 	uint32_t location, caller;
-};
-
-struct sample_key {
-	uint32_t event, thread, stack, labels;
 };
 
 struct builder {
@@ -157,7 +154,7 @@ static uint32_t stack_of(struct builder *b, const struct profile_sample *sample)
 static bool add_sample(struct builder *b, const struct profile_sample *sample, struct error *err)
 {
 	struct profile *to = b->flat->profile;
-	struct sample_key key = { sample->event, sample->thread, sample->stack, sample->labels };
+	struct sample_key key = sample_key_of(sample);
 	uint32_t at = intern_item(&b->index, &b->keys, key);
 	if (at == to->samples.count) {
 		vec_push(&to->samples,

@@ -10,7 +10,7 @@
 
 #define BLANKS " \t"
 #define DIGITS "0123456789"
-#define BOM "\xef\xbb\xbf"
+#define REPLACEMENT "\xef\xbf\xbd"
 
 struct reader {
 	struct profile *profile;
@@ -58,7 +58,8 @@ static const char *next_line(const char **rest, size_t *length, size_t *number)
 {
 	while (**rest) {
 		// Files that were joined with cat have a BOM at each seam.
-		const char *line = *rest + (text_starts_with(*rest, BOM) ? strlen(BOM) : 0);
+		const char *line =
+			*rest + (text_starts_with(*rest, TEXT_BOM) ? strlen(TEXT_BOM) : 0);
 		const char *end = strchrnul(line, '\n');
 		*rest = *end ? end + 1 : end;
 		++*number;
@@ -205,6 +206,22 @@ static const char *read_line(struct reader *r, const char *line, size_t length)
 	return NULL;
 }
 
+// Says where the reading had to guess or to change something.
+static void add_notices(const struct reader *r, const char *text)
+{
+	struct profile *profile = r->profile;
+	bool replaced = false;
+	vec_each(name, &profile->strings.entries)
+		replaced = replaced || strstr(name->data, REPLACEMENT);
+	if (replaced && !strstr(text, REPLACEMENT))
+		profile_add_notice(profile, "bytes that are not UTF-8 were replaced in names");
+	if (r->rounded)
+		profile_add_notice(profile, "fractional counts were rounded, keeping their total");
+	if (r->columns == 2)
+		profile_add_notice(profile, "every line ends in two numbers, which were read as "
+					    "counts before and after");
+}
+
 static void reader_deinit(struct reader *r)
 {
 	vec_free(&r->frames);
@@ -221,7 +238,7 @@ bool folded_read(const char *text, size_t memory, struct profile *profile, struc
 	read_header(&r, text);
 
 	size_t length, number = 0;
-	for (const char *line; (line = next_line(&text, &length, &number));) {
+	for (const char *line, *rest = text; (line = next_line(&rest, &length, &number));) {
 		const char *problem = length > FOLDED_MAX_LINE ? "is longer than the limit of 16MiB"
 							       : read_line(&r, line, length);
 		if (problem && !r.bad_lines++)
@@ -232,8 +249,7 @@ bool folded_read(const char *text, size_t memory, struct profile *profile, struc
 		if (!reader_check_memory(profile, memory, err))
 			return false;
 	}
-	if (r.rounded)
-		profile_add_notice(profile, "fractional counts were rounded, keeping their total");
+	add_notices(&r, text);
 	if (r.bad_lines > r.good_lines)
 		err->code = ENOMSG;
 	else if (r.bad_lines > 1)

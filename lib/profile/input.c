@@ -47,10 +47,13 @@ static bool read_plain(const uint8_t *data, size_t size, bool cut, size_t memory
 		return *profile;
 	}
 	if (size >= 8 && memcmp(data, "PERFILE2", 8) == 0)
-		return error_set(err, ENOTSUP, "this is perf.data, which `perfsnap convert` reads");
+		return error_set(err, ENOTSUP,
+				 "perf.data is read only by `perfsnap convert` and `perfsnap "
+				 "info`, and not in gzip");
 
 	// Every pprof holds a zero byte: the length of its first string.
 	SCOPED(profile_release) struct profile *result = profile_create();
+	result->kind = PROFILE_MERGED;
 	bool ok = false, as_text = true;
 	if (memchr(data, 0, size)) {
 		*format = "pprof";

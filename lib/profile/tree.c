@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "profile/grouping.h"
 
@@ -67,6 +68,14 @@ static uint32_t frame_under(struct builder *b, uint32_t parent, uint32_t frame)
 	return child_of(b, parent, b->frame_names[frame], kind);
 }
 
+// Whether a reader of folded text would pass over a line that starts so.
+static bool reads_as_comment(const char *name)
+{
+	while (*name == ' ' || text_starts_with(name, TEXT_BOM))
+		name += *name == ' ' ? 1 : strlen(TEXT_BOM);
+	return *name == '#';
+}
+
 static uint32_t root_of(struct builder *b, const struct profile_sample *sample)
 {
 	uint64_t key = (uint64_t)sample->thread << 32 | sample->labels;
@@ -75,8 +84,7 @@ static uint32_t root_of(struct builder *b, const struct profile_sample *sample)
 		return node;
 	for (size_t i = 0; i < b->grouping.count; i++) {
 		grouping_append_name(b->profile, sample, b->grouping.keys[i], &b->text);
-		if (b->folded_names && !i && *buf_text(&b->text) == '#') {
-			// The line would be taken for a comment.
+		if (b->folded_names && !i && reads_as_comment(buf_text(&b->text))) {
 			b->text.size = 0;
 			buf_puts(&b->text, "\\");
 			grouping_append_name(b->profile, sample, b->grouping.keys[i], &b->text);

@@ -3,12 +3,9 @@
 #include <errno.h>
 
 #include "profile/copier.h"
+#include "profile/sample_key.h"
 
 #define DROPPED UINT32_MAX
-
-struct sample_key {
-	uint32_t event, thread, stack, labels;
-};
 
 struct merge {
 	struct view view;
@@ -118,8 +115,7 @@ static bool add_events(struct pass *pass, uint32_t *ids, struct error *err)
 static void add_sample(struct merge *merge, struct profile_sample sample)
 {
 	if (merge->view.drop_times) {
-		struct sample_key key = { sample.event, sample.thread, sample.stack,
-					  sample.labels };
+		struct sample_key key = sample_key_of(&sample);
 		uint32_t at = intern_item(&merge->index, &merge->keys, key);
 		if (at < merge->profile->samples.count) {
 			struct profile_sample *same = &merge->profile->samples.items[at];
