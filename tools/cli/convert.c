@@ -3,6 +3,7 @@
 
 #include "tools/cli/commands.h"
 #include "tools/cli/flags.h"
+#include "tools/cli/gather.h"
 #include "tools/cli/inputs.h"
 
 #define USAGE                                                                            \
@@ -13,38 +14,34 @@
 
 struct conversion {
 	const struct flags *flags;
-	struct profile *only; // The first input, while there is no other and no filter.
-	struct merge *merge;
-	bool abandoned;
+	struct gather *gather;
+	struct error err; // Why the reading was stopped, if it was.
 };
-
-static bool add_to_merge(struct conversion *conversion, const struct profile *profile)
-{
-	struct error err;
-	if (!conversion->merge)
-		conversion->merge = merge_create(&conversion->flags->view);
-	if (merge_add(conversion->merge, profile, &err))
-		return true;
-	log_error("%s", err.text);
-	conversion->abandoned = true;
-	return false;
-}
 
 static bool take_input(void *context, struct input *input)
 {
 	struct conversion *conversion = context;
 	const struct flags *flags = conversion->flags;
-	if (!conversion->only && !conversion->merge && !flags_filter(flags)) {
-		conversion->only = input->profile;
-		input->profile = NULL;
-		return true;
-	}
-	if (!input->profile->end && input->profile->samples.count && (flags->since || flags->until))
+	struct profile *profile = input->profile;
+	input->profile = NULL;
+	if (!profile->end && profile->samples.count && (flags->since || flags->until))
 		log_warning("%s has no times, so none of it is in the time range", input->name);
-	SCOPED(profile_release) struct profile *first = conversion->only;
-	conversion->only = NULL;
-	return (!first || add_to_merge(conversion, first)) &&
-	       add_to_merge(conversion, input->profile);
+	return gather_add(conversion->gather, profile, &conversion->err);
+}
+
+static bool convert(struct flags *flags, const struct options *options,
+		    const struct fold_options *fold)
+{
+	flags->view.drop_times = flags->view.drop_series = !flags->format->shows_times;
+	SCOPED(gather_release)
+	struct gather *gather = gather_create(&flags->view, flags_filter(flags));
+	struct conversion conversion = { flags, gather };
+	bool whole = inputs_read(options, fold, take_input, &conversion);
+	SCOPED(profile_release) struct profile *profile = NULL;
+	if (conversion.err.code || !gather_finish(gather, &profile, &conversion.err))
+		log_error("%s", conversion.err.text);
+	// What could not be read at all must not take the place of a good file.
+	return profile && (whole || profile->samples.count) && flags_emit(flags, profile) && whole;
 }
 
 // A mistyped path would otherwise show only as missing names.
@@ -85,14 +82,5 @@ int convert_command(int argc, char **argv)
 	    !check_path("--kallsyms", fold.kallsyms, false))
 		return EXIT_FAILURE;
 	fold.no_inline = flags.output.no_inline;
-
-	struct conversion conversion = { &flags };
-	bool whole = inputs_read(&options, &fold, take_input, &conversion);
-	SCOPED(profile_release)
-	struct profile *profile =
-		conversion.merge ? merge_finish(conversion.merge) : conversion.only;
-	// What could not be read at all must not take the place of a good file.
-	if (!profile || conversion.abandoned || (!whole && !profile->samples.count))
-		return EXIT_FAILURE;
-	return flags_emit(&flags, profile) && whole ? EXIT_SUCCESS : EXIT_FAILURE;
+	return convert(&flags, &options, &fold) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
