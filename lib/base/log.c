@@ -10,11 +10,14 @@
 #include "base/text.h"
 #include "base/units.h"
 
+#define ERASE_LINE "\r\033[K"
+
 const char *const log_level_names[] = { "debug", "info", "warning", "error", NULL };
 const char *const log_format_names[] = { "text", "json", NULL };
 
 static enum log_format chosen_format = LOG_FORMAT_PLAIN;
 static enum log_level least_level = LOG_LEVEL_INFO;
+static atomic_bool status_shown;
 
 void log_configure(enum log_format format, enum log_level least)
 {
@@ -34,6 +37,7 @@ void log_write(enum log_level level, const char *fmt, ...)
 	va_end(args);
 
 	SCOPED(buf_deinit) struct buf line = { 0 };
+	buf_puts(&line, status_shown ? ERASE_LINE : "");
 	struct units_text now = units_time(clock_wall());
 	if (chosen_format == LOG_FORMAT_JSON) {
 		buf_printf(&line, "{\"time\":\"%s\",\"level\":\"%s\",\"message\":", now.text,
@@ -51,6 +55,16 @@ void log_write(enum log_level level, const char *fmt, ...)
 	buf_puts(&line, "\n");
 	file_write_fd(STDERR_FILENO, line.data, line.size, &(struct error){ 0 });
 	errno = saved;
+}
+
+void log_status(const char *text)
+{
+	if (!atomic_exchange(&status_shown, text != NULL) && !text)
+		return;
+	SCOPED(buf_deinit) struct buf line = { 0 };
+	buf_puts(&line, ERASE_LINE);
+	text_append_clean(&line, text, text ? strlen(text) : 0);
+	file_write_fd(STDERR_FILENO, line.data, line.size, &(struct error){ 0 });
 }
 
 bool log_is_due(_Atomic int64_t *next, int64_t period)

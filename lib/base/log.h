@@ -26,6 +26,10 @@ void log_write(enum log_level level, const char *fmt, ...) PRINTF(2, 3);
 #define log_warning(...) log_write(LOG_LEVEL_WARNING, __VA_ARGS__)
 #define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
 
+// For a terminal: shows a line that the next one, or any message, takes the place of. NULL erases
+// it.
+void log_status(const char *text);
+
 // Whether `period` has passed since it last said yes for *next, which starts at 0.
 bool log_is_due(_Atomic int64_t *next, int64_t period);
 

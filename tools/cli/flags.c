@@ -9,6 +9,7 @@
 #include "profile/grouping.h"
 #include "profile/measure.h"
 #include "tools/cli/destination.h"
+#include "tools/cli/progress.h"
 
 #define TERMINAL_ROWS 25
 #define MAX_NOTICES 3
@@ -173,9 +174,11 @@ bool flags_emit(const struct flags *flags, const struct profile *profile)
 	struct error err;
 	struct measure measure;
 	SCOPED(buf_deinit) struct buf out = { 0 };
-	if (!measure_init(&measure, profile, &flags->output, &err) ||
-	    !flags->format->write(profile, &flags->output, &out, &err) ||
-	    !destination_write(flags->path, &out, &err)) {
+	progress_show("writing %s", flags->format->name);
+	bool ok = measure_init(&measure, profile, &flags->output, &err) &&
+		  flags->format->write(profile, &flags->output, &out, &err);
+	progress_hide();
+	if (!ok || !destination_write(flags->path, &out, &err)) {
 		log_error("%s", err.text);
 		return false;
 	}

@@ -8,6 +8,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/destination.h"
 #include "tools/cli/inputs.h"
+#include "tools/cli/progress.h"
 
 #define USAGE                                                                                \
 	"Usage: perfsnap info INPUT... [--json]\n\n"                                         \
@@ -230,6 +231,7 @@ static bool print_input(void *context, struct input *input)
 	}
 	if (!input->profile->samples.count && !input->damage)
 		log_warning("%s has no samples", input->name);
+	progress_hide();
 	struct error err;
 	if (destination_write(NULL, &out, &err))
 		return true;

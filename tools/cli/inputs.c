@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "profile/input.h"
+#include "tools/cli/progress.h"
 
 struct reader {
 	const struct fold_options *fold;
@@ -73,6 +74,7 @@ static void read_folder(struct reader *reader, const char *path)
 		if (reader->stopped || entry->d_name[0] == '.' ||
 		    (stat(file, &status) == 0 && !S_ISREG(status.st_mode)))
 			continue;
+		progress_show("%d%% reading %s", (int)(100.0 * i / count), file);
 		read_file(reader, file);
 		files++;
 	}
@@ -86,6 +88,7 @@ static void read_operand(struct reader *reader, const char *path)
 	struct stat status;
 	if (reader->stopped)
 		return;
+	progress_show("reading %s", strcmp(path, "-") == 0 ? "standard input" : path);
 	if (strcmp(path, "-") == 0) {
 		if (!read_fd(reader, "standard input", STDIN_FILENO, &err))
 			fail(reader, "standard input", &err);
@@ -104,6 +107,7 @@ bool inputs_read(const struct options *options, const struct fold_options *fold,
 		read_operand(&reader, *path);
 	for (char **path = options->command; path && *path; path++)
 		read_operand(&reader, *path);
+	progress_hide();
 	return !reader.failed && !reader.stopped;
 }
 
