@@ -109,6 +109,7 @@ static void write_folding(const struct fold_stats *fold, struct pin_stats pins, 
 		      fold->cache_bytes);
 	metrics_counter(out, PREFIX "binaries_set_aside_total",
 			"Binaries that crashed or hung the parser.", fold->files_set_aside);
+	metrics_gauge(out, PREFIX "parser_pid", "The parser's process id, or 0.", fold->parser_pid);
 	metrics_counter(out, PREFIX "parser_restarts_total", "Times that the parser was replaced.",
 			fold->parser_restarts);
 	metrics_gauge(out, PREFIX "pinned_files", "Binaries held open until they are folded.",

@@ -1,14 +1,15 @@
 #include "agent/pipeline/pipeline.h"
 
 #include "agent/pipeline/governor.h"
+#include "agent/record/sizes.h"
 #include "host/cpus.h"
 #include "host/usage.h"
 
 // What happens as the backlog grows, in steps and in size budgets.
 #define STEPS_TO_POSTPONE 16 // Windows get longer.
 #define STEPS_TO_DROP 64 // Files are dropped.
-#define BUDGETS_TO_SLOW 2 // The rate is lowered.
-#define BUDGETS_TO_DROP 4
+#define BUDGETS_TO_SLOW (SIZES_MAX_BUDGETS / 2) // The rate is lowered.
+#define BUDGETS_TO_DROP SIZES_MAX_BUDGETS
 
 #define SILENT_FILES 3
 #define SILENT_SAMPLES 200 // That should have come, by the kernel's count of busy time.

@@ -30,7 +30,7 @@ struct perf {
 	pid_t pid;
 	int control; // Closing it makes perf fail, so it stays open until the end.
 	struct loop_watch answers, output;
-	bool ready, ended;
+	bool ready, ended, rings_refused;
 	int status;
 	int64_t cpu; // Once it has ended.
 	char line[256]; // Of output, so far.
@@ -131,14 +131,11 @@ static int prepare_child(void *context)
 
 static bool is_routine(const char *line)
 {
-	// Progress, and what perf says of the empty kallsyms that it is shown.
-	static const char *const parts[] = { "[ perf record:",
-					     "kernel reference relocation",
-					     "Symbol resolution may be",
-					     "/proc/kallsyms",
-					     "kptr_restrict",
-					     "kernel module information",
-					     "Kernel address maps" };
+	// Progress, and warnings about kernel symbols, which perf is not asked to resolve.
+	static const char *const parts[] = {
+		"[ perf record:", "relocation",	   "Symbol resolution", "kallsyms",
+		"kptr_restrict",  "kernel module", "vmlinux",
+	};
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 		if (strstr(line, parts[i]))
 			return true;
@@ -155,6 +152,7 @@ static void end_line(struct perf *perf)
 	if (is_routine(line))
 		return;
 	log_debug("perf: %s", line);
+	perf->rings_refused |= strstr(line, "error mapping pages") != NULL;
 	size_t used = strlen(perf->complaint);
 	if (used && used + 1 < sizeof(perf->complaint))
 		perf->complaint[used++] = ' ';
@@ -318,6 +316,11 @@ bool perf_has_ended(struct perf *perf, int *status)
 const char *perf_complaint(const struct perf *perf)
 {
 	return perf->complaint;
+}
+
+bool perf_was_refused_rings(const struct perf *perf)
+{
+	return perf->rings_refused;
 }
 
 void perf_signal(struct perf *perf, int signal)

@@ -33,6 +33,8 @@ bool perf_is_ending(const struct perf *perf);
 bool perf_has_ended(struct perf *perf, int *status);
 // The last things that it printed, other than routine ones, on one line.
 const char *perf_complaint(const struct perf *perf);
+// Whether it said that its rings pass the limit on locked memory.
+bool perf_was_refused_rings(const struct perf *perf);
 
 void perf_signal(struct perf *perf, int signal);
 // Wakes it, since a signal that came while it was busy can otherwise wait indefinitely.

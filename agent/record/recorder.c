@@ -166,8 +166,7 @@ static void look_while_starting(struct recorder *r)
 	} else if (r->finishing) {
 		perf_signal(r->perf, SIGKILL);
 		conclude(r, NULL);
-	} else if (ended && strstr(perf_complaint(r->perf), "error mapping pages") &&
-		   r->sizes.ring > SIZES_MIN_RING) {
+	} else if (ended && perf_was_refused_rings(r->perf) && r->sizes.ring > SIZES_MIN_RING) {
 		r->ring_cap = r->sizes.ring / 2;
 		log_once(LOG_LEVEL_WARNING,
 			 "perf may not lock rings of %s, so smaller ones are used and samples may "

@@ -18,10 +18,11 @@ struct sizes sizes_choose(int64_t period, int64_t stack_bytes, size_t cpus, int6
 	while (sizes.ring < each_cpu / 2 && sizes.ring < MAX_RING)
 		sizes.ring *= 2;
 	if (!budget)
-		sizes.budget = MIN(MAX(5 * all_cpus, 8 * (int64_t)MIB), 256 * (int64_t)MIB);
-	// The live file and those that wait to be folded can each take four budgets.
-	sizes.budget = MIN(sizes.budget, free_bytes / 10);
+		sizes.budget = MIN(MAX(2 * all_cpus, 4 * (int64_t)MIB), 256 * (int64_t)MIB);
+	// There must be room for the largest live file and the largest backlog together.
+	sizes.budget = MIN(sizes.budget, free_bytes / (2 * SIZES_MAX_BUDGETS + 4));
 	// One pass over the rings must never take a file from its budget to its limit.
-	sizes.limit = MAX(4 * sizes.budget, sizes.budget + 2 * sizes.ring * (int64_t)cpus);
+	sizes.limit = MAX(SIZES_MAX_BUDGETS * sizes.budget,
+			  sizes.budget + 2 * sizes.ring * (int64_t)cpus);
 	return sizes;
 }

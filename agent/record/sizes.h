@@ -6,6 +6,7 @@
 
 #define SIZES_MIN_RING (128 * INT64_C(1024)) // Holds the largest sample.
 #define SIZES_MIN_FREE (1024 * INT64_C(1024)) // perf is not started with less room than this.
+#define SIZES_MAX_BUDGETS 8 // That the live file may take, as may the files that wait to be folded.
 
 struct sizes {
 	int64_t ring; // Bytes for each CPU.

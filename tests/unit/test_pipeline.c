@@ -118,11 +118,11 @@ TEST(sizes_suit_the_rate_and_the_room)
 {
 	struct sizes usual = sizes_choose(SECOND / 49, 16 * KIB, 2, 0, GIB);
 	assert_int_equal(usual.ring, 512 * KIB);
-	assert_int_equal(usual.budget, 8 * MIB);
+	assert_int_equal(usual.budget, 4 * MIB);
 	assert_int_equal(usual.limit, 32 * MIB);
 	assert_int_equal(sizes_choose(SECOND / 499, 16 * KIB, 2, 0, GIB).ring, 8 * MIB);
 	assert_int_equal(sizes_choose(SECOND / 999, 0, 2, 0, GIB).ring, 512 * KIB);
-	assert_int_equal(sizes_choose(SECOND / 49, 16 * KIB, 2, 0, 10 * MIB).budget, MIB);
+	assert_int_equal(sizes_choose(SECOND / 49, 16 * KIB, 2, 0, 20 * MIB).budget, MIB);
 	struct sizes huge = sizes_choose(SECOND / 10000, 63 * KIB, CPUS_MAX, 0, INT64_MAX);
 	assert_int_equal(huge.ring, 16 * MIB);
 	assert_int_equal(huge.budget, 256 * MIB);
