@@ -266,3 +266,8 @@ struct Elf *binary_debug_elf(const struct binary *binary)
 {
 	return binary->debug.elf;
 }
+
+const struct go_table *binary_go_table(struct binary *binary)
+{
+	return go_of(binary);
+}

@@ -79,3 +79,5 @@ void binary_names(struct binary *binary, uint64_t address, bool dwarf, struct bi
 // libelf's handles of the file and of its attached debug file (or NULL), for symbols/cfi.h.
 struct Elf *binary_elf(const struct binary *binary);
 struct Elf *binary_debug_elf(const struct binary *binary);
+// Go's table, for the same. In other programs it covers no address.
+const struct go_table *binary_go_table(struct binary *binary);

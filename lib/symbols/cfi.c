@@ -3,7 +3,7 @@
 #include <gelf.h>
 
 #include "base/mem.h"
-#include "symbols/cfi_code.h"
+#include "symbols/cfi_go.h"
 #include "symbols/cfi_table.h"
 
 #define MAX_CODE_SEGMENTS 8
@@ -15,6 +15,7 @@ struct cfi {
 	struct code segments[MAX_CODE_SEGMENTS];
 	size_t segment_count;
 	struct cfi_table *eh_frame, *debug_frame;
+	const struct go_table *go;
 	bool sought_debug_frame;
 };
 
@@ -79,6 +80,11 @@ void cfi_attach(struct cfi *cfi, Elf *debug)
 		cfi->debug_frame = cfi_table_create_debug(debug);
 }
 
+void cfi_use_go(struct cfi *cfi, const struct go_table *table)
+{
+	cfi->go = table;
+}
+
 static struct cfi_table *debug_frame(struct cfi *cfi)
 {
 	if (!cfi->sought_debug_frame)
@@ -96,17 +102,38 @@ static const struct code *find_code(const struct cfi *cfi, uint64_t address)
 	return NULL;
 }
 
+static bool find_in_tables(void *context, uint64_t address, struct cfi_rule *out)
+{
+	struct cfi *cfi = context;
+	return cfi_table_find(cfi->eh_frame, address, out) ||
+	       cfi_table_find(debug_frame(cfi), address, out);
+}
+
 bool cfi_find(struct cfi *cfi, uint64_t address, struct cfi_rule *out)
 {
 	*out = (struct cfi_rule){ .method = CFI_FRAME_POINTER };
 	const struct code *code = find_code(cfi, address);
 	if (!code)
 		return false;
-	if (cfi->ops->in_sigreturn(code, address))
+	const struct code_ops *ops = cfi->ops;
+	unsigned flags = out->flags = ops->flags(code, address);
+	if (ops->in_sigreturn(code, address)) {
 		out->method = CFI_SIGRETURN;
-	else if (!cfi_table_find(cfi->eh_frame, address, out))
-		cfi_table_find(debug_frame(cfi), address, out);
-	out->flags |= cfi->ops->flags(code, address);
+	} else if (cfi_go_find(cfi->go, ops, code, address, out)) {
+		return true;
+	} else if (find_in_tables(cfi, address, out)) {
+		if (ops->tables_lag && ops->starts_instruction(code, address))
+			trace_correct(ops, code, address, find_in_tables, cfi, out);
+	} else {
+		// Other instructions can hold the bytes of a call, and a trace needs to know.
+		if ((flags & CFI_ENDS_CALL) && ops->starts_instruction(code, address))
+			flags = out->flags &= ~CFI_ENDS_CALL;
+		// The entry point comes last, since a library's is often just its first function.
+		if (!trace_to_return(ops, code, address, flags & CFI_ENDS_CALL, out) &&
+		    trace_runs_into(ops, code, cfi->entry, address))
+			out->method = CFI_ROOT;
+	}
+	out->flags |= flags;
 	return true;
 }
 

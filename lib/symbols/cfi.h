@@ -35,10 +35,11 @@ enum cfi_flag {
 	// trampoline, or the bottom of a makecontext() stack.
 	CFI_BEFORE_SIGRETURN = 2,
 	CFI_BEFORE_ROOT = 4,
-	CFI_AFTER_CLONE =
-		8, // If the system call's result is 0, this is a thread with no frames yet.
+	// If the system call's result is 0, this is a thread with no frames yet.
+	CFI_AFTER_CLONE = 8,
 	CFI_ROOT_IF_NO_FRAME = 16, // This code clears the frame pointer to mark a stack's bottom.
 	CFI_INTERRUPTS = 32, // The caller made no call: its address is exact.
+	CFI_KEEPS_RECORD = 64, // The frame pointer is in use, although the CFA is not based on it.
 };
 
 enum cfi_how { CFI_LOST, CFI_VALUE, CFI_LOAD };
@@ -61,8 +62,8 @@ struct cfi_rule {
 	uint16_t saved_count;
 	int32_t cfa_offset, cfa_addend;
 	struct cfi_place return_address;
-	struct cfi_place
-		saved[CFI_MAX_SAVED]; // Callee-saved registers that are not here are intact.
+	// Callee-saved registers that are not here are intact.
+	struct cfi_place saved[CFI_MAX_SAVED];
 };
 _Static_assert(sizeof(struct cfi_rule) == 64, "a rule has no padding");
 
@@ -70,6 +71,7 @@ _Static_assert(sizeof(struct cfi_rule) == 64, "a rule has no padding");
 bool cfi_rule_is_valid(const struct cfi_rule *rule);
 
 struct Elf;
+struct go_table;
 struct cfi; // The rules of one ELF file. Belongs to one thread at a time.
 
 // elf must outlive the result. NULL unless it is for x86-64 or arm64. Tables are read on demand.
@@ -78,6 +80,8 @@ void cfi_destroy(struct cfi *cfi); // Accepts NULL.
 
 // Adds the .debug_frame of a separate debug file, which is borrowed for the call.
 void cfi_attach(struct cfi *cfi, struct Elf *debug);
+// Adds the table of a Go program, which must outlive cfi.
+void cfi_use_go(struct cfi *cfi, const struct go_table *table);
 
 // `address` is a link-time address: that of an instruction, or a return address less one. False
 // where the file has no code.

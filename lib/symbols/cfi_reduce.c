@@ -215,6 +215,18 @@ static void reduce_saved(struct evaluation *e, Dwarf_Frame *row, struct cfi_rule
 	}
 }
 
+// glibc's lazy resolver for arm64 leaves out of its CFA the pair that the PLT pushed, and so has
+// its return address above its own frame.
+static void include_plt_push(struct cfi_rule *rule)
+{
+	struct cfi_place *address = &rule->return_address;
+	if (address->how != CFI_LOAD || address->base != CFI_CFA || address->words != 1 ||
+	    rule->saved_count || rule->cfa_offset > INT32_MAX - 16)
+		return;
+	rule->cfa_offset += 16;
+	address->words = -1;
+}
+
 bool cfi_reduce(Dwarf_Frame *row, unsigned machine, uint64_t address, struct cfi_rule *out)
 {
 	struct evaluation e = { .machine = machine, .address = address };
@@ -233,6 +245,8 @@ bool cfi_reduce(Dwarf_Frame *row, unsigned machine, uint64_t address, struct cfi
 	if (out->return_address.how == CFI_LOST || !reduce_cfa(&e, row, out))
 		return false;
 	reduce_saved(&e, row, out);
+	if (machine == EM_AARCH64)
+		include_plt_push(out);
 	out->method = CFI_TABLE;
 	out->flags = interrupts ? CFI_INTERRUPTS : 0;
 	return true;

@@ -5,6 +5,7 @@
 #define VALUES_INLINE_INDEX 2 // PCDATA_InlTreeIndex
 #define DATA_INLINE_TREE 3 // FUNCDATA_InlTree
 #define DATA_INLINE_TREE_1_13 4
+#define FLAG_WRITES_SP 2 // FuncFlagSPWrite
 #define MAX_STEPS (1U << 20)
 #define MAX_DEPTH 128
 
@@ -14,6 +15,7 @@ struct function {
 	uint32_t name, start_line;
 	uint32_t frame_sizes, files, lines, inline_indexes;
 	uint32_t first_file; // Its unit's place in go_table.unit_files.
+	uint8_t flags;
 	struct cursor inline_tree;
 };
 
@@ -64,7 +66,9 @@ static bool find_function(const struct go_table *table, uint64_t address, struct
 		out->first_file = cursor_u32(&c);
 	if (table->format >= GO_1_20)
 		out->start_line = cursor_u32(&c);
-	cursor_take(&c, 3, 1);
+	cursor_take(&c, 1, 1);
+	out->flags = cursor_u8(&c);
+	cursor_take(&c, 1, 1);
 	unsigned data_count = cursor_u8(&c);
 	// Before Go 1.13 the trees came in several layouts, with nothing to tell them apart.
 	if (table->format >= GO_1_13 && value_tables > VALUES_INLINE_INDEX) {
@@ -154,4 +158,15 @@ bool go_names(const struct go_table *table, uint64_t address, bool lines, struct
 		frame->start_line = call->start_line;
 	}
 	return true;
+}
+
+bool go_frame(const struct go_table *table, uint64_t address, struct go_frame *out)
+{
+	struct function function;
+	if (!find_function(table, address, &function))
+		return false;
+	out->name = cursor_text_at(table->names, function.name);
+	out->size = value_at(table, function.frame_sizes, address - function.start);
+	out->writes_sp = table->format >= GO_1_16 && (function.flags & FLAG_WRITES_SP);
+	return out->size >= 0;
 }

@@ -60,6 +60,8 @@ static struct cfi *file_cfi(struct file *file)
 {
 	if (!file->cfi) {
 		file->cfi = cfi_create(binary_elf(file->binary));
+		if (file->cfi)
+			cfi_use_go(file->cfi, binary_go_table(file->binary));
 		if (file->cfi && binary_debug_elf(file->binary))
 			cfi_attach(file->cfi, binary_debug_elf(file->binary));
 	}

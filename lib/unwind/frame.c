@@ -81,6 +81,8 @@ static const struct cfi_place *find_frame_record(const struct cfi_rule *rule, un
 
 bool rule_keeps_frame_record(const struct cfi_rule *rule, const struct machine *machine)
 {
+	if (rule->flags & CFI_KEEPS_RECORD)
+		return true;
 	const struct cfi_place *record = find_frame_record(rule, machine->fp);
 	// On arm64 a function that stores the pair points x29 at it, whatever its CFA is based on.
 	return record && (machine->arch == UNWIND_ARM64 ||
@@ -126,7 +128,10 @@ static inline enum step fetch(const struct frame *frame, const struct machine *m
 		return STEP_DONE;
 	}
 	// Compilers leave a popped register's place in the table until the epilogue ends.
-	if (frame->interrupted && address < frame->floor && frame_knows(frame, current)) {
+	// In a realigned frame the place is based on the frame pointer, which is popped too.
+	if (frame->interrupted && frame_knows(frame, current) &&
+	    (address < frame->floor ||
+	     (place.base == machine->fp && address >= frame->registers[CFI_CFA]))) {
 		*value = frame->registers[current];
 		return STEP_DONE;
 	}
@@ -174,9 +179,10 @@ enum step frame_step_pointer(struct frame *frame, const struct machine *machine)
 	uint64_t record = frame->registers[machine->fp], above, pc;
 	// Go on arm64 keeps its record one word below the stack pointer.
 	uint64_t slack = machine->arch == UNWIND_ARM64 ? 16 : 0;
-	if (!frame_knows(frame, machine->fp) || !record || record % 8 ||
-	    record + slack < frame->floor)
+	if (!frame_knows(frame, machine->fp) || !record || record % 8)
 		return STEP_FAILED;
+	if (record + slack < frame->floor) // Unless it is on another stack, it leads backwards.
+		return record < machine->stack_start ? STEP_OFF_COPY : STEP_FAILED;
 	if (!machine_read(machine, record, &above) || !machine_read(machine, record + 8, &pc))
 		return STEP_OFF_COPY;
 	if (above == record)

@@ -4,6 +4,7 @@
 #include "unwind/frame.h"
 
 #define RETURN_SITE (CFI_ENDS_CALL | CFI_BEFORE_SIGRETURN | CFI_BEFORE_ROOT)
+#define MAX_SEARCH_BYTES 2048
 
 struct walk {
 	const struct unwind_input *input;
@@ -136,6 +137,35 @@ static enum step step_by_trace(struct walk *walk)
 	return step_and_enter(walk, frame_step_pointer(&walk->frame, &walk->machine), true);
 }
 
+// OpenSSL's SHA-2 keeps its old stack pointer below the new one, where perf does not copy. There is
+// a second copy in the frame: a word that points a little further up, at a return address.
+static enum step step_past_red_zone(struct walk *walk)
+{
+	struct frame before = walk->frame;
+	struct cfi_rule rule = *walk->rule;
+	for (rule.cfa_offset = 0; rule.cfa_offset < MAX_SEARCH_BYTES; rule.cfa_offset += 8) {
+		uint64_t slot = before.floor + rule.cfa_offset, word;
+		if (!machine_read(&walk->machine, slot, &word))
+			break;
+		if (word <= slot || word - slot > MAX_SEARCH_BYTES)
+			continue;
+		enum step step = frame_step_rule(&walk->frame, &walk->machine, &rule);
+		if (step_and_enter(walk, step, true) == STEP_DONE)
+			return STEP_DONE;
+		walk->frame = before;
+	}
+	return STEP_FAILED;
+}
+
+static enum step step_by_table(struct walk *walk)
+{
+	const struct cfi_rule *rule = walk->rule;
+	if (walk->count == 1 && rule->cfa_loads && rule->cfa_base == walk->machine.sp &&
+	    rule->cfa_offset < 0 && !rule->cfa_scale)
+		return step_past_red_zone(walk);
+	return step_and_enter(walk, frame_step_rule(&walk->frame, &walk->machine, rule), false);
+}
+
 static enum step step_to_caller(struct walk *walk)
 {
 	struct frame *frame = &walk->frame;
@@ -143,8 +173,7 @@ static enum step step_to_caller(struct walk *walk)
 		return step_and_enter(walk, frame_step_signal(frame, &walk->machine), false);
 	switch (walk->rule->method) {
 	case CFI_TABLE:
-		return step_and_enter(walk, frame_step_rule(frame, &walk->machine, walk->rule),
-				      false);
+		return step_by_table(walk);
 	case CFI_TRACED:
 		return step_by_trace(walk);
 	default:
