@@ -176,6 +176,16 @@ def test_the_timeline_has_each_events_weight_and_what_was_covered(loaded):
         assert event["weights"] == expected
 
 
+def test_a_gap_is_not_covered_unless_another_host_recorded_it(collector):
+    gaps = [("perf died", T0 + 600 * MS, T0 + 900 * MS), ("perf died", T0, T0 + 200 * MS)]
+    other = Snapshot(T0 + 100 * MS, T0 + 300 * MS, labels={"host": "web2"})
+    collector.store(fleet.simple(gaps=gaps), other)
+    for selector, covered in [('{host="web1"}', [300, 200]), ("", [400, 200])]:
+        timeline = collector.api("timeline", since=T0, until=at(1), step="500ms", select=selector)
+        assert timeline["covered"] == [n * MS for n in covered]
+    assert collector.api("flamegraph", since=T0)["gaps"] == {"perf died": 500 * MS}
+
+
 def test_series_come_back_exactly_or_by_step(collector):
     readings = [(T0 + i * 500 * MS, value) for i, value in enumerate([0.1, 2**53, 30, 1 / 3])]
     for second, half in [(1, readings[2:]), (0, readings[:2])]:

@@ -9,8 +9,8 @@
 #include "tools/cli/flags.h"
 #include "tools/collector/api.h"
 
-#define PATIENCE \
-	(10 * MINUTE) // The collector has a time limit of its own, and says when it is hit.
+// The collector has a time limit of its own, and says when it is hit.
+#define PATIENCE (10 * MINUTE)
 #define BUSY_ATTEMPTS 4
 
 static const char usage[] =

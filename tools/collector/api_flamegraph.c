@@ -8,7 +8,7 @@
 
 #define DEFAULT_NODES 100000
 #define MAX_NODES 1000000
-#define MAX_LISTED 20 // Of notices, and of kinds of loss.
+#define MAX_LISTED 20 // Of notices, kinds of loss, and reasons for gaps.
 
 static const char *kind_name(uint8_t kind)
 {
@@ -92,13 +92,31 @@ static void write_sample_counts(const struct measure *measure, struct buf *out)
 	json_integer(out, "unnamed_samples", unnamed);
 }
 
+// The time that was not recorded, by reason.
+static void write_gaps(const struct profile *profile, struct buf *out)
+{
+	uint32_t reasons[MAX_LISTED];
+	int64_t times[MAX_LISTED] = { 0 };
+	size_t count = 0;
+	vec_each(gap, &profile->gaps) {
+		size_t at = 0;
+		while (at < count && reasons[at] != gap->name)
+			at++;
+		if (at == MAX_LISTED)
+			continue;
+		count = MAX(count, at + 1);
+		reasons[at] = gap->name;
+		total_add(&times[at], MAX(gap->end - gap->start, 0));
+	}
+	buf_puts(out, ",\"gaps\":{");
+	for (size_t i = 0; i < count; i++)
+		json_integer(out, profile_text(profile, reasons[i]), times[i]);
+	buf_puts(out, "}");
+}
+
 static void write_shortfalls(const struct profile *profile, struct buf *out)
 {
-	int64_t gap_time = 0;
-	vec_each(gap, &profile->gaps)
-		total_add(&gap_time, MAX(gap->end - gap->start, 0));
-	json_integer(out, "gaps", (int64_t)profile->gaps.count);
-	json_integer(out, "gap_time", gap_time);
+	write_gaps(profile, out);
 	buf_puts(out, ",\"losses\":{");
 	for (size_t i = 0; i < MIN(profile->losses.count, MAX_LISTED); i++)
 		json_integer(out, profile_text(profile, profile->losses.items[i].name),

@@ -9,27 +9,69 @@
 
 #define DEFAULT_STEPS 300
 
+struct stretch {
+	int64_t start, end;
+};
+
 struct timeline {
 	const struct query *query;
 	int64_t start, step;
 	size_t steps;
 	struct profile *names; // Only its events are used.
 	VEC(int64_t *) weights; // For each of those events, one a step.
-	int64_t *covered; // How much of each step some snapshot covers.
-	int64_t covered_until;
+	VEC(struct stretch) recorded; // They may overlap, and are in no order.
 };
 
-// Snapshots come in order of their starts, so one mark is enough to count overlaps once.
-static void add_coverage(struct timeline *t, const struct profile *profile)
+static void add_stretch(struct timeline *t, int64_t start, int64_t end)
 {
-	int64_t from = MAX(profile->start, t->covered_until);
-	int64_t end = MIN(profile->end, t->query->view.until);
-	while (from < end) {
-		int64_t offset = from - t->start;
-		int64_t length = MIN(end - from, t->step - offset % t->step);
-		t->covered[offset / t->step] += length;
-		t->covered_until = from += length;
+	if (start >= end)
+		return;
+	struct stretch *last = t->recorded.count ? &t->recorded.items[t->recorded.count - 1] : NULL;
+	if (last && last->start <= start && start <= last->end)
+		last->end = MAX(last->end, end);
+	else
+		vec_push(&t->recorded, (struct stretch){ start, end });
+}
+
+static int compare_gaps(const void *left, const void *right)
+{
+	const struct profile_span *a = left, *b = right;
+	return COMPARE(a->start, b->start);
+}
+
+// The profile's window less its gaps.
+static void add_recorded(struct timeline *t, struct profile *profile)
+{
+	int64_t from = profile->start;
+	vec_sort(&profile->gaps, compare_gaps);
+	vec_each(gap, &profile->gaps) {
+		add_stretch(t, from, MIN(gap->start, profile->end));
+		from = MAX(from, MAX(gap->start, gap->end));
 	}
+	add_stretch(t, from, profile->end);
+}
+
+static int compare_stretches(const void *left, const void *right)
+{
+	const struct stretch *a = left, *b = right;
+	return COMPARE(a->start, b->start);
+}
+
+// How much of each step some host recorded. The caller frees it.
+static int64_t *coverage(struct timeline *t)
+{
+	int64_t *covered = mem_zeroed(t->steps, sizeof(*covered));
+	int64_t from = t->query->view.since;
+	vec_sort(&t->recorded, compare_stretches);
+	vec_each(stretch, &t->recorded) {
+		for (from = MAX(from, stretch->start); from < stretch->end;) {
+			int64_t offset = from - t->start;
+			int64_t length = MIN(stretch->end - from, t->step - offset % t->step);
+			covered[offset / t->step] += length;
+			from += length;
+		}
+	}
+	return covered;
 }
 
 static bool add_profile(void *context, struct profile *profile, struct error *err)
@@ -49,8 +91,9 @@ static bool add_profile(void *context, struct profile *profile, struct error *er
 	vec_each(sample, &profile->samples)
 		total_add(&rows[sample->event][(sample->time - t->start) / t->step],
 			  sample->weight);
-	add_coverage(t, profile);
-	return query_check(t->query, t->weights.count * t->steps * sizeof(int64_t), err);
+	add_recorded(t, profile);
+	size_t bytes = t->weights.count * t->steps * sizeof(int64_t) + vec_bytes(&t->recorded);
+	return query_check(t->query, bytes, err);
 }
 
 static void write_row(const struct timeline *t, const char *key, const int64_t *row,
@@ -62,12 +105,13 @@ static void write_row(const struct timeline *t, const char *key, const int64_t *
 	buf_puts(out, "]");
 }
 
-static void write_timeline(const struct timeline *t, struct buf *out)
+static void write_timeline(struct timeline *t, struct buf *out)
 {
+	SCOPED(mem_release) int64_t *covered = coverage(t);
 	buf_puts(out, "{");
 	json_integer(out, "start", t->start);
 	json_integer(out, "step", t->step);
-	write_row(t, "covered", t->covered, out);
+	write_row(t, "covered", covered, out);
 	buf_puts(out, ",\"events\":[");
 	for (size_t i = 0; i < t->weights.count; i++) {
 		json_next(out);
@@ -87,7 +131,7 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 	view->drop_series = true;
 	if (view->since >= view->until)
 		return error_set(err, EINVAL, "since is in the future");
-	struct timeline t = { query, .covered_until = view->since };
+	struct timeline t = { query };
 	t.step = ((view->until - view->since - 1) / DEFAULT_STEPS / SECOND + 1) * SECOND;
 	if (!query_step(query, &t.step, err))
 		return false;
@@ -98,14 +142,13 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 				 units_duration(t.step).text, QUERY_MAX_STEPS);
 
 	t.names = profile_create();
-	t.covered = mem_zeroed(t.steps, sizeof(*t.covered));
 	bool ok = query_scan_outlines(query, add_profile, &t, err);
 	if (ok)
 		write_timeline(&t, &reply->body);
 	vec_each(row, &t.weights)
 		free(*row);
 	vec_free(&t.weights);
-	free(t.covered);
+	vec_free(&t.recorded);
 	profile_destroy(t.names);
 	return ok;
 }

@@ -48,8 +48,7 @@ static bool open_writer(struct store *store, struct error *err)
 	if (!sql_run(db, settings, err) || !sql_number(db, "SELECT count(*) FROM snapshot", NULL, 0,
 						       &store->status.snapshots, err))
 		return false;
-	// This syncs what a killed run wrote but never acknowledged; a resend will be told it is
-	// safe.
+	// Syncs what a killed run wrote but never acknowledged, as a resend will hear it is safe.
 	sqlite3_wal_checkpoint(db, NULL);
 	return true;
 }
