@@ -21,8 +21,7 @@ export interface Flamegraph {
   samples: number;
   cut_samples: number;
   unnamed_samples: number;
-  gaps: number;
-  gap_time: number;
+  gaps: Record<string, number>;
   losses: Record<string, number>;
   notices: string[];
   nodes: [depth: number, name: number, kind: FrameKind, total: number, self: number][];

@@ -83,7 +83,7 @@ export class Chart {
         y: { range: (_, _least, most) => [0, most > data.top ? most * 1.1 : data.top] },
       },
       axes: [
-        { ...axis, size: 24, space: 110, values: tickLabels },
+        { ...axis, size: 24, space: 90, values: tickLabels },
         { ...axis, size: 44, space: 22, values: (_, ticks) => ticks.map(data.format) },
       ],
       series: [
@@ -137,6 +137,7 @@ export class Chart {
         `${label}${label && ": "}${value === null ? "no data" : data.format(value) + data.unit}`,
       );
     });
-    this.reading.replaceChildren(...keys, time === null ? "on average" : `at ${moment(time)}`);
+    const when = time === null ? "on average" : `at ${moment(time)}`;
+    this.reading.replaceChildren(...keys, " ", when);
   }
 }

@@ -1,7 +1,14 @@
-// The form at the top: time range, selector and event type.
+// The form at the top: time range, selector, event type and grouping.
 import { find, part } from "./dom";
 import { inputTime } from "./format";
 import { fixedRange, parseDuration, type Range, readState, type State } from "./state";
+
+/** A URL may hold a value that the list lacks. It is then added, with this label. */
+function choose(list: HTMLSelectElement, value: string, label: string): void {
+  if (![...list.options].some((option) => option.value === value))
+    list.add(new Option(label, value), 0);
+  list.value = value;
+}
 
 export class Controls {
   private readonly range = find("range", HTMLSelectElement);
@@ -9,6 +16,7 @@ export class Controls {
   private readonly until = find("until", HTMLInputElement);
   private readonly select = find("select", HTMLInputElement);
   private readonly event = find("event", HTMLSelectElement);
+  private readonly group = find("group", HTMLSelectElement);
   private shown: Range = { since: Date.now() - 900_000, until: Date.now() };
 
   constructor(submit: (change: Partial<State>) => void) {
@@ -22,6 +30,9 @@ export class Controls {
     this.event.addEventListener("change", () => {
       send({ event: this.event.value });
     });
+    this.group.addEventListener("change", () => {
+      send({ group_by: this.group.value });
+    });
     part("query").addEventListener("submit", (event) => {
       event.preventDefault();
       send(this.editedRange());
@@ -32,9 +43,8 @@ export class Controls {
   followUrl(): void {
     const state = readState();
     const relative = !state.until && parseDuration(state.since) > 0;
-    if (relative && ![...this.range.options].some((option) => option.value === state.since))
-      this.range.add(new Option(`Last ${state.since}`, state.since), 0);
-    this.range.value = relative ? state.since : "custom";
+    choose(this.range, relative ? state.since : "custom", `Last ${state.since}`);
+    choose(this.group, state.group_by, `By ${state.group_by}`);
     part("fixed-range").hidden = relative;
     this.select.value = state.select;
   }

@@ -1,5 +1,6 @@
 // Draws the call tree, callers above callees. The canvas is only as tall as its scrolling box, and
 // frames too narrow to see are skipped with all below them, so the cost follows what is on screen.
+import { percent } from "./format";
 import { frameColour } from "./palette";
 import { isDark, themeColour } from "./theme";
 import type { Frame } from "./tree";
@@ -135,8 +136,27 @@ export class Flame {
       if (frame === this.pointed) pen.strokeRect(x + 0.5, y + 0.5, filled - 1, ROW - 2);
       if (filled < LEAST_TEXT_WIDTH) continue;
       pen.fillStyle = ink;
-      pen.fillText(fit(pen, frame.name, filled - 2 * TEXT_MARGIN), x + TEXT_MARGIN, y + ROW / 2);
+      this.label(pen, frame, x + TEXT_MARGIN, y + ROW / 2, filled - 2 * TEXT_MARGIN);
     }
+  }
+
+  /** The name, and then the share of the whole, where there is room and it is news. */
+  private label(
+    pen: CanvasRenderingContext2D,
+    frame: Frame,
+    x: number,
+    y: number,
+    room: number,
+  ): void {
+    const name = fit(pen, frame.name, room);
+    pen.fillText(name, x, y);
+    if (!this.root || !frame.parent || (frame.depth > 1 && frame.total === frame.parent.total))
+      return;
+    const share = percent(frame.total, this.root.total);
+    const from = room - pen.measureText(share).width;
+    if (from < pen.measureText(name).width + 2 * TEXT_MARGIN) return;
+    pen.globalAlpha *= 0.6;
+    pen.fillText(share, x + from, y);
   }
 
   private frameAt(event: MouseEvent): Frame | null {

@@ -93,7 +93,8 @@ async function query(state: State, status: Status, signal: AbortSignal): Promise
   controls.showRange(range);
   const view = { ...fixedRange(range), select: state.select };
   const step = `${stepFor(range)}ms`;
-  const asked = get("flamegraph", { ...view, event: state.event }, signal);
+  const parameters = { ...view, event: state.event, group_by: state.group_by };
+  const asked = get("flamegraph", parameters, signal);
   asked.catch(() => undefined); // It is awaited last, unless another fails first.
   const [rates, counters] = await Promise.all([
     get("timeline", { ...view, step }, signal),
@@ -115,7 +116,7 @@ async function query(state: State, status: Status, signal: AbortSignal): Promise
   } else {
     showInstead(explainEmpty(state, status, range, rates.covered.some(Boolean)));
   }
-  return { ...view, event: state.event };
+  return parameters;
 }
 
 /** Returns whether trying again later could help. */
@@ -123,6 +124,7 @@ function showFailure(failure: unknown, keepPage: boolean): boolean {
   const status = failure instanceof ApiError ? failure.status : 400;
   const text = failure instanceof Error ? failure.message : String(failure);
   const passing = status === 0 || status === 429 || status >= 500;
+  part("live").hidden = true;
   if (keepPage && passing && shown) {
     showWarning(`This may be out of date. ${text}`);
     return true;
@@ -171,12 +173,15 @@ async function load(why: "asked" | "polled"): Promise<void> {
       timeline.show(null);
       showInstead({
         title: "Waiting for the first snapshot",
-        text: `An agent sends one every 10 seconds, and this page refreshes by itself.\nTo start one: perfsnap-agent --collector ${new URL(".", location.href).href}`,
+        text: "This page refreshes by itself. An agent sends a snapshot every 10 seconds.\nIf none is running yet, start one:",
+        command: `sudo perfsnap-agent --collector ${new URL(".", location.href).href}${hasToken() ? " --token-file FILE" : ""}`,
+        waiting: true,
       });
     } else if (why === "asked" || version !== shown?.version) {
       shown = { key: queryKey(state), version, parameters: await query(state, status, signal) };
     }
     again = !status.last || mayChange(state, status);
+    part("live").hidden = Boolean(state.until);
   } catch (failure) {
     if (signal.aborted) return;
     again = showFailure(failure, why === "polled");

@@ -1,40 +1,16 @@
-// The flame graph's card: summary, search, tooltip, legend, and the line on what is missing.
+// The flame graph's card: summary, search, tooltip and legend.
 import type { Flamegraph, FrameKind } from "./api";
 import { colourKey, element, find, part } from "./dom";
 import { Flame } from "./flame";
-import { count, duration, percent, weight } from "./format";
+import { count, percent, weight } from "./format";
 import { frameColour, KINDS } from "./palette";
+import { showQuality } from "./quality";
 import { changeState, readState } from "./state";
 import { isDark } from "./theme";
 import { buildFrames, type Frame, frameId, search } from "./tree";
 
 const TOOLTIP_GAP = 14;
-const TOLERABLE_SHARE = 0.05; // Of samples that are cut or unnamed.
 const URL_DELAY = 200; // Browsers limit how often the history may change.
-
-function showQuality(graph: Flamegraph): void {
-  const losses = Object.entries(graph.losses).map(([name, n]) =>
-    count(n, name.replaceAll("_", " ")),
-  );
-  const lost =
-    graph.gaps > 0 || Object.keys(graph.losses).some((name) => /^(lost|unreadable)_/.test(name));
-  const parts = [
-    ...(lost ? [] : ["Nothing lost"]),
-    `${percent(graph.cut_samples, graph.samples)} of stacks cut short`,
-    `${percent(graph.unnamed_samples, graph.samples)} of samples in unnamed code`,
-    ...(graph.gaps ? [`${duration(graph.gap_time)} not recorded`] : []),
-    ...losses,
-    ...(graph.hidden_nodes ? [`${count(graph.hidden_nodes, "tiny frames")} not drawn`] : []),
-    ...graph.notices.slice(0, 2),
-  ];
-  const line = part("quality");
-  line.textContent = parts.join(" · ");
-  line.title = graph.notices.join("\n");
-  line.classList.toggle(
-    "poor",
-    lost || Math.max(graph.cut_samples, graph.unnamed_samples) > graph.samples * TOLERABLE_SHARE,
-  );
-}
 
 export class ProfileCard {
   private frames: Frame[] = [];
@@ -105,10 +81,12 @@ export class ProfileCard {
     const wanted = this.searchBox.value.trim();
     const matches = wanted ? search(this.frames, wanted) : null;
     const verdict = matches?.frames.size
-      ? `${percent(matches.weight, root.total)} matches`
+      ? `${percent(matches.weight, root.total)} of all`
       : "No match";
     part("matches").textContent = matches ? verdict : "";
     this.reset.disabled = zoomed === root;
+    part("live").classList.toggle("paused", zoomed !== root);
+    part("live").textContent = zoomed === root ? "Live" : "Paused while zoomed";
 
     const present = new Set(this.frames.map((frame) => frame.kind));
     const kinds = (Object.keys(KINDS) as FrameKind[]).filter((kind) => present.has(kind));

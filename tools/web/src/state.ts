@@ -1,7 +1,15 @@
 // What the page shows. All of it lives in the URL, so links and the Back button work.
 import { NS_PER_MS, type Status } from "./api";
 
-const DEFAULTS = { since: "15m", until: "", select: "", event: "", search: "", zoom: "" };
+const DEFAULTS = {
+  since: "15m",
+  until: "",
+  select: "",
+  event: "",
+  group_by: "",
+  search: "",
+  zoom: "",
+};
 const UNITS: Record<string, number> = { ms: 1, s: 1e3, m: 6e4, h: 3.6e6, d: 8.64e7 };
 const DELIVERY_LAG = 30_000; // Milliseconds that the newest data may trail the clock by.
 
@@ -32,7 +40,7 @@ export function changeState(change: Partial<State>, how: "push" | "replace" = "p
 
 /** The parts that need a new query when they change. */
 export function queryKey(state: State): string {
-  return JSON.stringify([state.since, state.until, state.select, state.event]);
+  return JSON.stringify([state.since, state.until, state.select, state.event, state.group_by]);
 }
 
 export function fixedRange(range: Range): Pick<State, "since" | "until"> {

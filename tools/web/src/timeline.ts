@@ -50,7 +50,7 @@ function gpuLines(gpus: Series[], timeline: Timeline): Line[] {
         .slice(Math.max(i + 1 - reach, 0), i + 1)
         .filter((step) => step.count)
         .at(-1);
-      return latest && timeline.covered[i] ? latest.sum / latest.count : null;
+      return latest ? latest.sum / latest.count : null;
     });
   };
   if (gpus.length > GPU_COLOURS.length)
@@ -106,8 +106,10 @@ export class TimelineCard {
     const event = timeline.events.find((candidate) => candidate.name === name);
     const { title, unit, scale } = describe(event);
     const time = { range, start: timeline.start / NS_PER_MS, step: timeline.step / NS_PER_MS };
+    // In a sliver of a step, one sample would look like a spike.
+    const least = Math.min(timeline.step, 1e9, (range.until - range.since) * NS_PER_MS) / 2;
     const values = timeline.covered.map((covered, i) =>
-      covered ? (scale * (event?.weights[i] ?? 0)) / covered : null,
+      covered >= least ? (scale * (event?.weights[i] ?? 0)) / covered : null,
     );
     part("event-title").textContent = title;
     part("range-text").textContent = `${span(range)} · drag to select`;

@@ -1,0 +1,343 @@
+"""The collector's page, in Chromium."""
+
+import re
+import shutil
+import time
+import urllib.parse
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from support import fleet
+from support.collector import Collector
+from support.fleet import T0, at
+from support.programs import parse_folded
+from support.snapshots import MS, SECOND, Frame, Sample, Series, Snapshot
+
+ROW = 20  # Pixels of one frame.
+PATIENCE = 60_000
+expect.set_options(timeout=PATIENCE)
+
+
+def ten_seconds():
+    """nginx takes a core for 6 s, in parse and then render; postgres half a core for 4 s."""
+    snapshot = Snapshot(T0, T0 + 10 * SECOND, labels={"host": "web1"})
+    for process, frames, since, until, every in [
+        ("nginx", ["main", "parse"], 0, 4000, 10),
+        ("nginx", ["main", "render", Frame("sys_write", kind=fleet.KERNEL)], 4000, 6000, 10),
+        ("postgres", ["main", "parse_sql"], 6000, 10_000, 20),
+    ]:
+        snapshot.samples += [
+            Sample(frames, T0 + t * MS, process) for t in range(since, until, every)
+        ]
+    snapshot.samples.append(Sample(["main", "poll"], T0, event="off_cpu", weight=3 * SECOND))
+    for gpu, (first, second) in enumerate([(100, 0), (20, 20)]):
+        points = [(T0 + t * MS, first if t < 5000 else second) for t in range(0, 10_000, 100)]
+        snapshot.series.append(Series("gpu_utilization", "percent", {"gpu": str(gpu)}, points))
+    return snapshot
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    if not chromium:
+        pytest.skip("there is no chromium on the PATH")
+    with sync_playwright() as playwright:
+        # It is to talk to the test's collector and nothing else.
+        offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        yield playwright.chromium.launch(executable_path=chromium, args=offline)
+
+
+@pytest.fixture
+def page(browser):
+    """The test fails on a script error or a breach of the page's content security policy."""
+    with browser.new_context(
+        viewport={"width": 1200, "height": 900}, timezone_id="Asia/Tokyo", locale="en-US"
+    ) as context:
+        context.set_default_timeout(PATIENCE)
+        opened, problems = context.new_page(), []
+        opened.on("pageerror", lambda error: problems.append(error))
+        opened.on("console", lambda line: "Policy" in line.text and problems.append(line.text))
+        yield opened
+    assert not problems
+
+
+@pytest.fixture(scope="module")
+def loaded(tmp_path_factory):
+    with Collector(tmp_path_factory.mktemp("loaded")) as collector:
+        collector.store(ten_seconds())
+        yield collector
+
+
+@pytest.fixture
+def collector(tmp_path):
+    with Collector(tmp_path) as started:
+        yield started
+
+
+def visit(page, collector, **state):
+    state = {"since": at(0), "until": at(10)} | state
+    page.goto(f"{collector.url}/?{urllib.parse.urlencode(state)}")
+
+
+def url_state(page):
+    return dict(urllib.parse.parse_qsl(urllib.parse.urlsplit(page.evaluate("location.href")).query))
+
+
+def expect_samples(page, count):
+    expect(page.locator("#profile")).to_be_visible()
+    expect(page.locator("#summary")).to_contain_text(re.compile(rf" in {count:,} samples?$"))
+
+
+def spot(page, depth, across):
+    box = page.locator("#flame").bounding_box()
+    return box["x"] + box["width"] * across, box["y"] + ROW * (depth + 0.5)
+
+
+def expect_frame(page, depth, across, name):
+    page.mouse.move(*spot(page, depth, across))
+    expect(page.locator("#tooltip strong")).to_have_text(name)
+
+
+def colour(page, depth, across):
+    """What is painted there, above the text."""
+    return page.locator("#flame-canvas").evaluate(
+        """(canvas, [across, y]) =>
+             [...canvas.getContext("2d").getImageData(canvas.width * across, y, 1, 1).data]""",
+        [across, depth * ROW + 2],
+    )
+
+
+def test_the_page_waits_for_the_first_snapshot_and_follows_new_ones(page, collector):
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    page.clock.install()
+    page.goto(collector.url)
+    expect(page.get_by_text("Waiting for the first snapshot")).to_be_visible()
+    expect(page.locator("#message-command")).to_contain_text(f"--collector {collector.url}")
+    collector.store(fleet.simple(-2, count=3, start=time.time_ns()))
+    expect_samples(page, 3)
+    expect(page.locator("#live")).to_have_text("Live")
+    expect(page.locator("#gpu")).to_be_hidden()
+    collector.store(fleet.simple(-1, count=4, start=time.time_ns()))
+    page.clock.fast_forward("01:00:00")  # The slower a query was, the longer the page pauses.
+    expect_samples(page, 7)
+    assert all(url.startswith(collector.url + "/") for url in requested)
+
+
+def test_frames_are_as_wide_as_their_time_and_coloured_by_kind(page, loaded):
+    visit(page, loaded)
+    expect(page.locator("#summary")).to_have_text("8 s of cpu-clock in 800 samples")
+    for across, name in [(0.49, "parse"), (0.51, "render"), (0.74, "render"), (0.76, "parse_sql")]:
+        expect_frame(page, 3, across, name)
+    expect(page.locator("#tooltip")).to_contain_text("Total 2 s (25%) · Self 2 s (25%)")
+    expect_frame(page, 4, 0.6, "sys_write")
+    native, kernel, nothing = colour(page, 3, 0.6), colour(page, 4, 0.6), colour(page, 4, 0.2)
+    assert native[0] > native[2] and kernel[2] > kernel[0] and nothing[3] == 0
+    expect(page.locator("#quality .badge")).to_have_text(
+        ["Nothing lost", "0% cut short", "0% unnamed"]
+    )
+
+
+def test_zoom_and_search_live_in_the_url(page, loaded):
+    visit(page, loaded)
+    expect_samples(page, 800)
+    page.keyboard.press("/")
+    page.keyboard.type("PARSE")
+    expect(page.locator("#matches")).to_have_text("75% of all")
+    assert colour(page, 3, 0.2) == colour(page, 3, 0.9) != colour(page, 3, 0.6)
+    page.wait_for_url(re.compile("search=PARSE"))
+
+    page.mouse.click(*spot(page, 3, 0.6))
+    expect_frame(page, 4, 0.05, "sys_write")
+    page.reload()
+    expect(page.locator("#matches")).to_have_text("75% of all")
+    expect_frame(page, 3, 0.95, "render")
+    page.get_by_role("button", name="Reset zoom").click()
+    expect_frame(page, 3, 0.95, "parse_sql")
+    page.go_back()
+    expect(page.locator("#reset")).to_be_enabled()
+    page.fill("#search", "(absent")
+    expect(page.locator("#matches")).to_have_text("No match")
+
+
+def test_the_keyboard_walks_and_zooms(page, loaded):
+    visit(page, loaded)
+    expect_samples(page, 800)
+    page.focus("#flame-canvas")
+    for key, name in [("Down", "all"), ("Down", "nginx"), ("Right", "postgres"), ("Down", "main")]:
+        page.keyboard.press(f"Arrow{key}")
+        expect(page.locator("#tooltip strong")).to_have_text(name)
+    page.keyboard.press("Enter")
+    assert "zoom" in url_state(page)
+    page.keyboard.press("Escape")
+    assert "zoom" not in url_state(page)
+
+
+def test_selector_grouping_and_event(page, loaded):
+    visit(page, loaded)
+    expect_samples(page, 800)
+    page.fill("#select", '{process="postgres"}')
+    page.press("#select", "Enter")
+    expect_samples(page, 200)
+    expect(page.locator("#event-reading")).to_have_text("0.2 cores on average")
+
+    page.fill("#select", '{process="absent"}')
+    page.get_by_role("button", name="Show").click()
+    page.get_by_role("button", name="Clear the selector").click()
+    expect_samples(page, 800)
+
+    page.select_option("#group", label="By host")
+    expect(page.locator("#progress")).to_be_hidden()
+    expect_frame(page, 1, 0.9, "host=web1")
+    page.select_option("#event", "off_cpu")
+    expect(page.locator("#summary")).to_have_text("3 s of off_cpu in 1 sample")
+    expect(page.locator("#event-title")).to_have_text("off_cpu")
+
+
+def test_the_timeline_reads_cpus_and_gpus_and_picks_a_range(page, loaded):
+    visit(page, loaded)
+    expect(page.locator("#event-reading")).to_have_text("0.8 cores on average")
+    expect(page.locator("#gpu-reading .key")).to_have_text(["GPU 0: 50%", "GPU 1: 20%"])
+    box = page.locator("#gpu-chart .u-over").bounding_box()
+    page.mouse.move(box["x"] + box["width"] * 0.65, box["y"] + 20)
+    expect(page.locator("#gpu-reading .key")).to_have_text(["GPU 0: 0%", "GPU 1: 20%"])
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.95, box["y"] + 20, steps=3)
+    page.mouse.up()
+    expect(page.locator("#summary")).to_contain_text(re.compile(r"in 1(49|50|51) samples"))
+    assert at(6.45) < url_state(page)["since"] < at(6.55)
+    expect_frame(page, 1, 0.1, "postgres")
+    page.go_back()
+    expect_samples(page, 800)
+
+
+def test_ranges_are_typed_in_local_time_and_an_empty_one_leads_to_data(page, loaded):
+    page.goto(loaded.url)
+    expect(page.get_by_text("No data in this time range")).to_be_visible()
+    page.get_by_role("button", name="Show the latest data").click()
+    expect_samples(page, 800)
+    expect(page.locator("#until")).to_have_value("2026-01-01T09:00:10")
+    page.fill("#until", "2026-01-01T09:00:04")
+    page.get_by_role("button", name="Show").click()
+    expect_samples(page, 400)
+    page.select_option("#range", label="Last hour")
+    expect(page.get_by_text("No data in this time range")).to_be_visible()
+    assert url_state(page) == {"since": "1h"}
+
+
+def test_mistakes_are_explained(page, loaded):
+    for state, text in [({"select": "{process="}, "expected"), ({"since": "soon"}, '"soon"')]:
+        visit(page, loaded, **state)
+        expect(page.locator("#message.error")).to_contain_text(text)
+        expect(page.locator("#profile")).to_be_hidden()
+
+
+def test_a_slow_answer_shows_progress_and_never_replaces_a_newer_one(page, loaded):
+    visit(page, loaded)
+    expect_samples(page, 800)
+    held = []
+    page.route(re.compile("flamegraph.*nginx"), lambda route: held.append(route))
+    with page.expect_request(re.compile("flamegraph.*nginx")):
+        page.fill("#select", '{process="nginx"}')
+        page.press("#select", "Enter")
+    expect(page.locator("#progress")).to_be_visible()
+    page.fill("#select", '{process="postgres"}')
+    page.press("#select", "Enter")
+    expect_samples(page, 200)
+    held[0].continue_()
+    expect(page.locator("#progress")).to_be_hidden()
+    expect_frame(page, 1, 0.1, "postgres")
+
+
+def test_an_outage_is_shown_and_passes(page, collector):
+    collector.store(fleet.simple(-2, start=time.time_ns()))
+    page.clock.install()
+    page.goto(collector.url)
+    expect_samples(page, 1)
+    collector.stop()
+    page.clock.fast_forward("01:00:00")
+    expect(page.locator("#warning")).to_contain_text("may be out of date")
+    expect_samples(page, 1)
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator("#message.error")).to_contain_text("The collector does not answer")
+    collector.start()
+    expect_samples(page, 1)
+    expect(page.locator("#warning")).to_be_hidden()
+
+
+def test_a_token_is_asked_for_and_kept_out_of_the_url(page, tmp_path):
+    with Collector(tmp_path, token="secret") as collector:
+        collector.store(ten_seconds())
+        visit(page, collector, select='{process="postgres"}')
+        for token, title in [("wrong", "needs a token"), ("secret", "was refused")]:
+            expect(page.locator("#message-title")).to_contain_text(title)
+            page.fill("#token", token)
+            page.press("#token", "Enter")
+        expect_samples(page, 200)
+        page.reload()
+        expect_samples(page, 200)
+        assert "secret" not in page.url
+        with page.expect_download() as download:
+            page.select_option("#download", "folded")
+        saved = parse_folded(download.value.path().read_text())
+        assert saved == {("postgres", "main", "parse_sql"): 200}
+
+
+def test_what_is_missing_is_shown(page, collector):
+    snapshot = fleet.simple(
+        count=2, losses={"dropped_snapshots": 2}, notices=["The rate is lower."]
+    )
+    snapshot.gaps = [("perf died", T0 + 500 * MS, T0 + 750 * MS)]
+    snapshot.samples.append(
+        Sample([Frame("[truncated]", kind=fleet.MARKER), Frame(module="/a.so")])
+    )
+    collector.store(snapshot, fleet.simple(1))
+    visit(page, collector)
+    expect(page.locator("#quality .poor")).to_have_text(
+        ["250 ms not recorded: perf died", "2 dropped snapshots", "25% cut short", "25% unnamed"]
+    )
+    page.get_by_text("1 note").click()
+    expect(page.get_by_text("The rate is lower.")).to_be_visible()
+
+
+def test_odd_names_and_labels_stay_text(page, collector):
+    markup = fleet.ODD_NAMES[0]
+    samples = [Sample(fleet.ODD_NAMES, process=markup, event=markup)]
+    snapshot = Snapshot(T0, T0 + SECOND, samples, {"host": markup}, notices=fleet.ODD_NAMES)
+    snapshot.gaps = [(markup, T0, T0 + MS)]
+    snapshot.series = [Series("gpu_utilization", "percent", {"gpu": markup}, [(T0, 1)])]
+    collector.store(snapshot)
+    visit(page, collector, search=markup)
+    expect_samples(page, 1)
+    for depth, name in enumerate(fleet.ODD_NAMES, 2):
+        expect_frame(page, depth, 0.5, name)
+    expect(page.locator("#notes-list li")).to_have_text(fleet.ODD_NAMES)
+    for place in ("#summary", "#event-title", "#gpu-reading", "#quality", "#event"):
+        expect(page.locator(place)).to_contain_text(markup)
+    expect(page.locator("img[src=x], body script")).to_have_count(0)
+
+    visit(page, collector, select=f'{{host="{markup}!"}}', group_by=markup)
+    expect(page.locator("#message-text")).to_contain_text(markup)
+    expect(page.locator("img[src=x], body script")).to_have_count(0)
+
+
+def test_a_deep_stack_scrolls_to_its_end(page, collector):
+    collector.store(Snapshot(T0, T0 + SECOND, [Sample([f"f{i}" for i in range(4000)])]))
+    visit(page, collector)
+    expect_samples(page, 1)
+    page.locator("#flame").evaluate("(box) => box.scrollTo(0, box.scrollHeight)")
+    box = page.locator("#flame").bounding_box()
+    page.mouse.move(box["x"] + 50, box["y"] + box["height"] - ROW / 2)
+    expect(page.locator("#tooltip strong")).to_have_text("f3999")
+
+
+def test_the_theme_follows_the_system_until_one_is_chosen(page, loaded):
+    page.emulate_media(color_scheme="dark")
+    visit(page, loaded)
+    expect_samples(page, 800)
+    dark = colour(page, 2, 0.5)
+    page.click("#theme")
+    page.reload()
+    expect_samples(page, 800)
+    assert sum(colour(page, 2, 0.5)) > sum(dark)
