@@ -231,6 +231,19 @@ static bool read_line(struct parse *p, char *line, struct error *err)
 	return assign(p, spec, text, FROM_FILE, err) || error_wrap(err, "%s", spec->name);
 }
 
+// Text that was copied from a web page has them. In place.
+static char *replace_no_break_spaces(char *line)
+{
+	char *to = line;
+	for (const char *from = line; *from;) {
+		bool found = text_starts_with(from, "\u00a0");
+		*to++ = found ? ' ' : *from;
+		from += found ? strlen("\u00a0") : 1;
+	}
+	*to = 0;
+	return line;
+}
+
 static bool read_file(struct parse *p, struct error *err)
 {
 	SCOPED(buf_deinit) struct buf text = { 0 };
@@ -240,7 +253,7 @@ static bool read_file(struct parse *p, struct error *err)
 		return error_set(err, EINVAL, "%s is not a text file", p->config_path);
 	unsigned number = 1;
 	for (char *rest = buf_text(&text), *line; (line = strsep(&rest, "\n")); number++)
-		if (!read_line(p, text_trim(line), err))
+		if (!read_line(p, text_trim(replace_no_break_spaces(line)), err))
 			return error_wrap(err, "%s:%u", p->config_path, number);
 	return true;
 }

@@ -121,6 +121,7 @@ TEST(files_are_read_however_they_were_saved)
 	static const struct input cases[] = {
 		{ "BOM and CRLF", BYTES("\xef\xbb\xbfwait = 2s\r\non\r\n"), .expected = "- 2 1" },
 		{ "CR", BYTES("wait = 2s\ron = yes\r"), .expected = "- 2 1" },
+		{ "no-break spaces", BYTES("wait\u00a0=\u00a02s"), .expected = "- 2 0" },
 		{ "UTF-16", BYTES("\xff\xfeo\0n\0\r\0\n\0"), .expected = "- 1 1" },
 		{ "YAML", BYTES("---\n# note\nsome_text: a b # why\n"), .expected = "a b 1 0" },
 		{ "flags", BYTES("  --wait 2s\n; note\n--on\n"), .expected = "- 2 1" },
