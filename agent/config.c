@@ -88,6 +88,29 @@ static struct option_spec *make_table(struct config *c)
 	return mem_copy(table, sizeof(table));
 }
 
+static const char *keep_text(struct config *c, const char *text)
+{
+	return arena_copy(&c->options.texts, text, strlen(text));
+}
+
+// Takes `region = "eu"`, as one would write it in a selector, for region=eu.
+static const char *tidy_label(struct config *c, const char *label)
+{
+	SCOPED(mem_release) char *copy = mem_string(label);
+	char *value = copy, *key = strsep(&value, "=");
+	if (!value)
+		return label;
+	value = text_trim(value);
+	size_t length = strlen(value);
+	if (length >= 2 && strchr("\"'", *value) &&
+	    strchr(value + 1, *value) == value + length - 1) {
+		value[length - 1] = 0;
+		value++;
+	}
+	SCOPED(mem_release) char *tidy = mem_printf("%s=%s", text_trim(key), value);
+	return keep_text(c, tidy);
+}
+
 static bool check_label(const char *label, struct error *err)
 {
 	size_t length = strspn(label, NAME_CHARACTERS), size = strlen(label);
@@ -109,9 +132,11 @@ static bool check(struct config *c, struct error *err)
 {
 	if (c->labels.count > MAX_LABELS)
 		return error_set(err, E2BIG, "--label: more than the limit of %d", MAX_LABELS);
-	vec_each(label, &c->labels)
+	vec_each(label, &c->labels) {
+		*label = tidy_label(c, *label);
 		if (!check_label(*label, err))
 			return error_wrap(err, "--label");
+	}
 	if (c->host && (strlen(c->host) > 255 || !text_is_clean(c->host, strlen(c->host))))
 		return error_set(err, EINVAL,
 				 "--hostname must be printable UTF-8 of at most 255 bytes");
@@ -123,11 +148,6 @@ static bool check(struct config *c, struct error *err)
 	return c->filter && export_config_check(c->export, err);
 }
 
-static const char *keep_text(struct config *c, const char *text)
-{
-	return arena_copy(&c->options.texts, text, strlen(text));
-}
-
 static void fill_defaults(struct config *c)
 {
 	struct utsname system = { 0 };
@@ -135,6 +155,7 @@ static void fill_defaults(struct config *c)
 	SCOPED(mem_release) char *socket = paths_socket(c->state_dir);
 	SCOPED(mem_release) char *state_dir = paths_state_dir();
 	c->host = c->host ? c->host : keep_text(c, *system.nodename ? system.nodename : "unknown");
+	c->socket_given = c->socket != NULL;
 	c->socket = c->socket ? c->socket : keep_text(c, socket);
 	c->state_dir = c->state_dir ? c->state_dir : keep_text(c, state_dir);
 	c->stack_size -= c->stack_size % 8;

@@ -15,7 +15,7 @@ struct config {
 	text_list labels, include, exclude;
 
 	const char *state_dir, *socket, *listen, *token_file;
-	bool anonymous;
+	bool socket_given, anonymous;
 	text_list hosts;
 
 	const char *perf, *recording_dir, *keep_dir;
