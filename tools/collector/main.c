@@ -112,8 +112,10 @@ static int serve(const struct settings *s, struct collector *collector, const si
 		.max_connections = connection_limit(),
 		.max_buffered = MAX_BUFFERED_UPLOADS,
 	};
-	if (!(collector->server = server_create(fd_take(&fd), &config, err)))
+	struct server *server = server_create(fd_take(&fd), &config, err);
+	if (!server)
 		return EXIT_FAILURE;
+	collector->server = server;
 	log_info("keeping snapshots in %s for %s, up to %s", s->store.folder,
 		 units_duration(s->store.retention).text, units_size(s->store.max_bytes).text);
 	if (exposed && s->token_file && !s->tls_cert_file)
@@ -123,7 +125,7 @@ static int serve(const struct settings *s, struct collector *collector, const si
 	prune_until_signalled(collector->store, s->store.retention, endings);
 	log_info("stopping");
 	collector->stopping = true;
-	server_destroy(collector->server);
+	server_destroy(server);
 	return EXIT_SUCCESS;
 }
 
