@@ -38,6 +38,7 @@ struct kallsyms {
 	span_vec added;
 	VEC(char *) added_names; // In step with `added`.
 	size_t added_bytes;
+	size_t cuts; // Rows put in to end a listed function where an added one began.
 	char found[DEMANGLE_MAX];
 };
 
@@ -289,21 +290,15 @@ static struct table_row *find_row(struct kallsyms *table, uint64_t address, uint
 
 bool kallsyms_find(struct kallsyms *table, uint64_t address, struct kernel_symbol *out)
 {
+	size_t before = spans_upto(&table->added, address);
+	if (before && span_covers(&table->added.items[before - 1], address)) {
+		const char *name = table->added_names.items[before - 1];
+		*out = (struct kernel_symbol){ name, text_starts_with(name, "bpf_") ? "bpf" : NULL,
+					       table->added.items[before - 1].start };
+		return true;
+	}
 	uint64_t start = 0;
 	const struct table_row *row = find_row(table, address, &start);
-	size_t before = spans_upto(&table->added, address);
-	if (before) {
-		const struct span *added = &table->added.items[before - 1];
-		const char *name = table->added_names.items[before - 1];
-		if (span_covers(added, address)) {
-			*out = (struct kernel_symbol){
-				name, text_starts_with(name, "bpf_") ? "bpf" : NULL, added->start
-			};
-			return true;
-		}
-		if (added->start >= start) // What the list has there ended where this began.
-			return false;
-	}
 	if (!row || !row->name)
 		return false;
 	char name[KALLSYMS_NAME_MAX];
@@ -329,6 +324,41 @@ static void drop_added(struct kallsyms *table, size_t at)
 	vec_remove(&table->added, at, 1);
 }
 
+// Puts in a row with no name, after `row`, which is in the address's bank.
+static void cut_at(struct kallsyms *table, const struct table_row *row, uint64_t address)
+{
+	size_t at = row - table->rows.items + 1;
+	if (table->rows.count ==
+	    table->rows.capacity) { // To double so large a table would be waste.
+		table->rows.capacity += 256;
+		table->rows.items =
+			mem_resize(table->rows.items, table->rows.capacity, sizeof(*row));
+	}
+	vec_open(&table->rows, at);
+	table->rows.items[at] = (struct table_row){ (uint32_t)address, 0 };
+	table->cuts++;
+	vec_each(bank, &table->banks) {
+		bank->size += bank->start == address >> 32;
+		bank->value += bank->start > address >> 32;
+	}
+}
+
+// Listed functions that began in the range are gone, and the one before it ends there at the
+// latest.
+static void unlist(struct kallsyms *table, uint64_t start, uint64_t end)
+{
+	uint64_t found = 0;
+	struct table_row *row;
+	for (; (row = find_row(table, end - 1, &found)) && found >= start; end = found)
+		row->name = 0;
+	if (!row || !row->name)
+		return;
+	if (found >> 32 == start >> 32 && table->cuts < MAX_ADDED)
+		cut_at(table, row, start);
+	else
+		row->name = 0;
+}
+
 void kallsyms_add(struct kallsyms *table, uint64_t start, uint32_t size, const char *name)
 {
 	if (!size || start + size < start)
@@ -337,6 +367,7 @@ void kallsyms_add(struct kallsyms *table, uint64_t start, uint32_t size, const c
 	size_t at = spans_upto(&table->added, start + size - 1);
 	while (at && table->added.items[at - 1].start + table->added.items[at - 1].size > start)
 		drop_added(table, --at);
+	unlist(table, start, start + size);
 	if (table->added.count == MAX_ADDED)
 		return;
 	vec_open(&table->added, at);
