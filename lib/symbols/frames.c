@@ -43,6 +43,7 @@ void frames_name(struct binary_names *names, struct binary_frame *frame, const c
 	text_copy(name + length, sizeof(name) - length, suffix);
 	frame->name = frames_text(names, name);
 	// Deeply inlined templates would fill the text with these, and frames matter more.
-	if (differs && !suffix[0] && room(names) > sizeof(names->text) / 2)
+	if (differs && !suffix[0] && strlen(linker_name) < DEMANGLE_MAX &&
+	    room(names) > sizeof(names->text) / 4 * 3)
 		frame->system_name = frames_text(names, linker_name);
 }
