@@ -25,6 +25,7 @@ struct binary {
 	struct plt plt;
 	struct go_table go;
 	struct dwarf_names *dwarf;
+	uint64_t dwarf_shift;
 	size_t unpack_limit;
 	unsigned lookups;
 };
@@ -74,6 +75,7 @@ static void describe_dwarf(struct binary *binary)
 {
 	struct binary_info *info = &binary->info;
 	const struct image *image = dwarf_image(binary);
+	binary->dwarf_shift = image_shift(&binary->file, image);
 	info->has_dwarf = has_dwarf(image);
 	info->alt_build_id = (struct build_id){ 0 };
 	memset(info->alt_path, 0, sizeof(info->alt_path));
@@ -153,6 +155,14 @@ static uint32_t crc_of(const struct image *image)
 	return crc;
 }
 
+// A build id can be set by hand, and tools that rewrite code may leave it as it was.
+static bool same_code_size(const struct image *a, const struct image *b)
+{
+	const struct image_section *ours = image_section(a, ".text");
+	const struct image_section *theirs = image_section(b, ".text");
+	return !ours || !theirs || ours->header.sh_size == theirs->header.sh_size;
+}
+
 static bool check_belongs(const struct binary *binary, enum binary_attachment what,
 			  const struct image *image, struct error *err)
 {
@@ -161,9 +171,13 @@ static bool check_belongs(const struct binary *binary, enum binary_attachment wh
 	if (what == BINARY_ALT_FILE)
 		return same_build_id(id, info->alt_build_id) ||
 		       error_set(err, ESTALE, "not the dwz file that the DWARF refers to");
-	if (id.size && info->build_id.size)
-		return same_build_id(id, info->build_id) ||
-		       error_set(err, ESTALE, "the debug file has another build id");
+	bool both_have_ids = id.size && info->build_id.size;
+	if (both_have_ids && !same_build_id(id, info->build_id))
+		return error_set(err, ESTALE, "the debug file has another build id");
+	if (!same_code_size(&binary->file, image))
+		return error_set(err, ESTALE, "the debug file describes code of another size");
+	if (both_have_ids)
+		return true;
 	if (!info->debug_link[0])
 		return error_set(err, ESTALE,
 				 "no build id or debug link to check the debug file by");
@@ -203,8 +217,10 @@ static const struct symtab *symbols_of(struct binary *binary)
 	struct symtab_source sources[] = { symtab_static(&binary->debug),
 					   symtab_static(&binary->file),
 					   symtab_dynamic(&binary->file) };
-	if (!sources[0].symbols.size && unpack_mini_debug(&binary->file, &binary->mini))
+	if (!sources[0].symbols.size && unpack_mini_debug(&binary->file, &binary->mini) &&
+	    same_code_size(&binary->file, &binary->mini))
 		sources[0] = symtab_static(&binary->mini);
+	sources[0].shift = image_shift(&binary->file, sources[0].image);
 	symtab_init(&binary->symbols, sources, ARRAY_SIZE(sources));
 	binary->tried_symbols = true;
 	return &binary->symbols;
@@ -254,7 +270,7 @@ void binary_names(struct binary *binary, uint64_t address, bool dwarf, struct bi
 	if (name)
 		frames_name(out, frames_add(out), name, stubs ? "@plt" : "");
 	if (dwarf && !stubs && dwarf_of(binary))
-		dwarf_names_add(binary->dwarf, address, out);
+		dwarf_names_add(binary->dwarf, address - binary->dwarf_shift, out);
 }
 
 struct Elf *binary_elf(const struct binary *binary)
@@ -264,7 +280,7 @@ struct Elf *binary_elf(const struct binary *binary)
 
 struct Elf *binary_debug_elf(const struct binary *binary)
 {
-	return binary->debug.elf;
+	return image_shift(&binary->file, &binary->debug) ? NULL : binary->debug.elf;
 }
 
 const struct go_table *binary_go_table(struct binary *binary)

@@ -70,13 +70,15 @@ bool binary_attach(struct binary *binary, enum binary_attachment what, int fd, s
 const struct binary_info *binary_info(const struct binary *binary);
 
 // Compressed DWARF that would take more bytes than this is left unread, and symbols name the code.
-// Call it before the first lookup, to replace BINARY_UNPACK_LIMIT.
+// A sixteenth of it, from 4 MiB up, goes to indexes. Call it before the first lookup, to replace
+// BINARY_UNPACK_LIMIT.
 void binary_limit_unpacking(struct binary *binary, size_t bytes);
 
 // `address` is a link-time address. Without `dwarf` it gives one frame, with no file or line.
 void binary_names(struct binary *binary, uint64_t address, bool dwarf, struct binary_names *out);
 
 // libelf's handles of the file and of its attached debug file (or NULL), for symbols/cfi.h.
+// A debug file whose addresses are not the file's is withheld.
 struct Elf *binary_elf(const struct binary *binary);
 struct Elf *binary_debug_elf(const struct binary *binary);
 // Go's table, for the same. In other programs it covers no address.

@@ -117,6 +117,14 @@ bool dwarf_file_open(struct dwarf_file *file, const struct image *image, size_t 
 	return false;
 }
 
+void dwarf_file_restart(struct dwarf_file *file)
+{
+	if (!file->dwarf)
+		return;
+	dwarf_end(file->dwarf);
+	file->dwarf = dwarf_begin_elf(file->facade, DWARF_C_READ, NULL);
+}
+
 void dwarf_file_close(struct dwarf_file *file)
 {
 	dwarf_end(file->dwarf);

@@ -34,6 +34,8 @@ struct dwarf_file {
 // Takes what it decompresses from *allowance, in bytes. False if that is too little, or if there is
 // no usable DWARF.
 bool dwarf_file_open(struct dwarf_file *file, const struct image *image, size_t *allowance);
+// Frees all that libdw has gathered, which ends the life of every entry. It may leave no handle.
+void dwarf_file_restart(struct dwarf_file *file);
 void dwarf_file_close(struct dwarf_file *file);
 
 // Whether a range is real. The linker leaves those of discarded functions at or near 0, or at -1.

@@ -9,6 +9,8 @@
 #include "symbols/dwarf_units.h"
 #include "symbols/frames.h"
 
+#define MIN_CACHE_BYTES (4 * MIB)
+#define UNIT_BYTES (16 * KIB) // About what libdw keeps of a unit of C++ once it has read within it.
 #define MAX_UNITS_TRIED 4
 #define MAX_LINKS 8 // From one entry to its declaration, or out through enclosing functions.
 
@@ -17,13 +19,15 @@ struct dwarf_names {
 	struct dwarf_units units;
 	struct dwarf_scopes scopes;
 	struct map lines; // By offset in .debug_line.
-	size_t lines_bytes;
+	struct map visited; // The units that libdw has read within.
+	size_t lines_bytes, cache_bytes;
 };
 
 struct dwarf_names *dwarf_names_create(const struct image *image, const struct image *alt,
 				       size_t allowance)
 {
 	struct dwarf_names *names = mem_zeroed(1, sizeof(*names));
+	names->cache_bytes = MAX(allowance / 16, MIN_CACHE_BYTES);
 	if (!dwarf_file_open(&names->file, image, &allowance)) {
 		free(names);
 		return NULL;
@@ -43,11 +47,27 @@ static void clear_caches(struct dwarf_names *names)
 	dwarf_scopes_clear(&names->scopes);
 }
 
+static void keep_to_budget(struct dwarf_names *names)
+{
+	bool restart = names->visited.count * UNIT_BYTES > names->cache_bytes;
+	if (restart || names->lines_bytes + names->scopes.bytes > names->cache_bytes)
+		clear_caches(names);
+	if (!restart)
+		return;
+	map_deinit(&names->visited);
+	dwarf_file_restart(&names->file);
+	dwarf_file_restart(&names->alt);
+	dwarf_units_rewind(&names->units);
+	if (names->file.dwarf && names->alt.dwarf)
+		dwarf_setalt(names->file.dwarf, names->alt.dwarf);
+}
+
 void dwarf_names_destroy(struct dwarf_names *names)
 {
 	if (!names)
 		return;
 	clear_caches(names);
+	map_deinit(&names->visited);
 	dwarf_units_deinit(&names->units);
 	dwarf_file_close(&names->file);
 	dwarf_file_close(&names->alt);
@@ -161,6 +181,7 @@ static struct binary_frame *add_frame(struct dwarf_names *names, Dwarf_Die *unit
 	} else if (has_scopes(unit)) {
 		char qualified[DEMANGLE_MAX];
 		qualify(names, function, 0, qualified);
+		demangle_shorten(qualified);
 		frame->name = frames_text(out, qualified);
 	} else {
 		frame->name = frames_text(out, name);
@@ -208,15 +229,16 @@ static void add_calls(struct dwarf_names *names, Dwarf_Die *unit, Dwarf_Die scop
 
 void dwarf_names_add(struct dwarf_names *names, uint64_t address, struct binary_names *out)
 {
-	if (names->lines_bytes + names->scopes.bytes > DWARF_CACHE_BYTES)
-		clear_caches(names);
+	keep_to_budget(names);
 	Dwarf_Die units[MAX_UNITS_TRIED], function;
 	size_t count = dwarf_units_find(&names->units, address, units, ARRAY_SIZE(units));
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
+		map_put(&names->visited, (uintptr_t)units[i].addr, true);
 		if (dwarf_scopes_function(&names->scopes, &units[i], address, &function)) {
 			add_calls(names, &units[i], function, address, out);
 			return;
 		}
+	}
 	// Assembly has only lines, and so has a unit whose entries were split into a .dwo file.
 	for (size_t i = 0; i < count && out->count; i++)
 		if (place_address(lines_of(names, &units[i]), address, out->frames, out))

@@ -4,8 +4,6 @@
 #include "symbols/binary.h"
 #include "symbols/image.h"
 
-#define DWARF_CACHE_BYTES (4 * MIB) // Past this, the indexes of units are dropped and made anew.
-
 struct dwarf_names;
 
 // Borrows the images, of which `alt` may be closed. It decompresses at most `allowance` bytes.

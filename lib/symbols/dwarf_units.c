@@ -11,6 +11,11 @@ void dwarf_units_deinit(struct dwarf_units *units)
 	map_deinit(&units->listed);
 }
 
+void dwarf_units_rewind(struct dwarf_units *units)
+{
+	units->walked = units->released = units->walked_count = 0;
+}
+
 bool dwarf_add_ranges(const struct dwarf_file *file, Dwarf_Die *die, uint32_t value,
 		      span_vec *spans)
 {

@@ -19,6 +19,7 @@ struct dwarf_units {
 };
 
 void dwarf_units_deinit(struct dwarf_units *units);
+void dwarf_units_rewind(struct dwarf_units *units); // After dwarf_file_restart().
 
 // Fills in the root entries of at most `capacity` units, the likeliest first. Returns how many.
 size_t dwarf_units_find(struct dwarf_units *units, uint64_t address, Dwarf_Die *out,

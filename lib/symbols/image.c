@@ -211,6 +211,13 @@ struct cursor image_note(const struct image *image, const char *owner, uint32_t 
 	return note;
 }
 
+uint64_t image_shift(const struct image *file, const struct image *debug)
+{
+	const struct image_section *now = image_section(file, ".text");
+	const struct image_section *then = image_section(debug, ".text");
+	return now && then ? now->header.sh_addr - then->header.sh_addr : 0;
+}
+
 void image_release(const struct image *image, struct cursor part)
 {
 	uintptr_t start = (uintptr_t)part.data, end = (start + part.size) & -RELEASE_UNIT;

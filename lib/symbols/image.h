@@ -43,6 +43,9 @@ uint64_t image_dynamic(const struct image *image, uint64_t tag);
 // The contents of the first note with this owner and type.
 struct cursor image_note(const struct image *image, const char *owner, uint32_t type);
 
+// How far a file's code lies from where its debug file has it: not 0 if it was prelinked later.
+uint64_t image_shift(const struct image *file, const struct image *debug);
+
 // Takes pages that were read once out of the resident set. They stay readable.
 void image_release(const struct image *image, struct cursor part);
 

@@ -1,10 +1,11 @@
 #include "symbols/symtab.h"
 
 #include "base/text.h"
+#include "symbols/spans.h"
 
-// A span's value is a source and an index into it.
 #define INDEX_BITS 30
 #define INDEX_MASK ((1U << INDEX_BITS) - 1)
+#define BLOCK_SYMBOLS 16
 #define MAX_ALIASES 256 // Compared for one address.
 
 static size_t symbol_size(const struct image *image)
@@ -119,23 +120,27 @@ static bool is_code_label(const struct symtab_source *source, const GElf_Sym *sy
 	       !text_starts_with(name, "__stop_");
 }
 
-static void add_source(struct symtab *table, struct symtab_source source)
+static uint64_t start_of(const struct symtab_source *source, const GElf_Sym *symbol)
+{
+	uint64_t thumb_bit = source->image->header.e_machine == EM_ARM;
+	return (symbol->st_value & ~thumb_bit) + source->shift;
+}
+
+static void add_source(struct symtab *table, struct symtab_source source, span_vec *spans)
 {
 	size_t count = symbol_count(&source);
-	uint64_t thumb_bit = source.image->header.e_machine == EM_ARM;
-	vec_reserve(&table->spans, count);
+	vec_reserve(spans, count);
 	for (size_t i = 1; i < count; i++) {
 		GElf_Sym symbol = symbol_at(&source, i);
 		unsigned type = GELF_ST_TYPE(symbol.st_info);
 		if (symbol.st_shndx == SHN_UNDEF || !symbol.st_name || symbol.st_size > UINT32_MAX)
 			continue;
-		if (type == STT_FUNC || type == STT_GNU_IFUNC)
-			symbol.st_value &= ~thumb_bit;
-		else if (type != STT_NOTYPE || !is_code_label(&source, &symbol))
+		if (type != STT_FUNC && type != STT_GNU_IFUNC &&
+		    (type != STT_NOTYPE || !is_code_label(&source, &symbol)))
 			continue;
 		source.has_locals |= GELF_ST_BIND(symbol.st_info) == STB_LOCAL;
-		table->spans.items[table->spans.count++] =
-			(struct span){ symbol.st_value, symbol.st_size,
+		spans->items[spans->count++] =
+			(struct span){ start_of(&source, &symbol), symbol.st_size,
 				       table->source_count << INDEX_BITS | i };
 	}
 	image_release(source.image, source.symbols);
@@ -145,87 +150,149 @@ static void add_source(struct symtab *table, struct symtab_source source)
 void symtab_init(struct symtab *table, const struct symtab_source *sources, unsigned count)
 {
 	*table = (struct symtab){ 0 };
+	span_vec spans = { 0 };
 	for (unsigned i = 0; i < MIN(count, SYMTAB_MAX_SOURCES); i++)
 		if (sources[i].symbols.size)
-			add_source(table, sources[i]);
-	spans_sort(&table->spans);
+			add_source(table, sources[i], &spans);
+	spans_sort(&spans);
+
+	vec_reserve(&table->order, spans.count);
+	vec_reserve(&table->blocks, spans.count / BLOCK_SYMBOLS + 1);
+	uint64_t end = 0;
+	vec_each(span, &spans) {
+		if (table->order.count % BLOCK_SYMBOLS == 0)
+			vec_push(&table->blocks, (struct symtab_block){ span->start });
+		vec_push(&table->order, span->value);
+		end = MAX(end, span->start + span->size);
+		table->blocks.items[table->blocks.count - 1].end = end;
+	}
+	vec_free(&spans);
 }
 
 void symtab_deinit(struct symtab *table)
 {
-	vec_free(&table->spans);
+	vec_free(&table->order);
+	vec_free(&table->blocks);
 }
 
-struct alias {
+struct entry {
 	const struct symtab_source *source;
 	GElf_Sym symbol;
-	const char *name;
+	uint64_t start;
 };
 
-static struct alias alias_of(const struct symtab *table, const struct span *span)
+static struct entry entry_at(const struct symtab *table, size_t place)
 {
-	struct alias alias = { .source = &table->sources[span->value >> INDEX_BITS] };
-	alias.symbol = symbol_at(alias.source, span->value & INDEX_MASK);
-	alias.name = cursor_text_at(alias.source->names, alias.symbol.st_name);
-	return alias;
+	uint32_t value = table->order.items[place];
+	struct entry entry = { .source = &table->sources[value >> INDEX_BITS] };
+	entry.symbol = symbol_at(entry.source, value & INDEX_MASK);
+	entry.start = start_of(entry.source, &entry.symbol);
+	return entry;
+}
+
+static const char *name_of(const struct entry *entry)
+{
+	return cursor_text_at(entry->source->names, entry->symbol.st_name);
+}
+
+static bool covers(const struct entry *entry, uint64_t address)
+{
+	return address - entry->start < entry->symbol.st_size;
+}
+
+// How many symbols start at or before the address.
+static size_t count_upto(const struct symtab *table, uint64_t address)
+{
+	size_t low = 0, high = table->order.count;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2, first = middle - middle % BLOCK_SYMBOLS;
+		// The file is read only once the search is within one block.
+		uint64_t start;
+		if (first >= low) {
+			middle = first;
+			start = table->blocks.items[first / BLOCK_SYMBOLS].start;
+		} else if (first + BLOCK_SYMBOLS < high) {
+			middle = first + BLOCK_SYMBOLS;
+			start = table->blocks.items[middle / BLOCK_SYMBOLS].start;
+		} else {
+			start = entry_at(table, middle).start;
+		}
+		if (start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
 }
 
 // Lower is better: the name that a programmer would have called, so read before __libc_read.
-static uint64_t demerits(const struct alias *alias)
+static uint64_t demerits(const struct entry *entry)
 {
-	unsigned type = GELF_ST_TYPE(alias->symbol.st_info);
+	const char *name = name_of(entry);
+	unsigned type = GELF_ST_TYPE(entry->symbol.st_info);
 	uint64_t kind = type == STT_FUNC ? 0 : type == STT_GNU_IFUNC ? 1 : 2;
-	uint64_t local = GELF_ST_BIND(alias->symbol.st_info) == STB_LOCAL;
-	uint64_t underscores = MIN(strspn(alias->name, "_"), 3);
-	return kind << 40 | local << 36 | underscores << 32 | (uint32_t)strcspn(alias->name, "@");
+	uint64_t local = GELF_ST_BIND(entry->symbol.st_info) == STB_LOCAL;
+	uint64_t underscores = MIN(strspn(name, "_"), 3);
+	return kind << 40 | local << 36 | underscores << 32 | (uint32_t)strcspn(name, "@");
 }
 
 // Whether a symbol with no size may be taken to run as far as the address.
-static bool reaches(const struct alias *alias, uint64_t start, uint64_t address)
+static bool reaches(const struct entry *entry, uint64_t address)
 {
-	return address == start ||
-	       (alias->source->has_locals && address - start < SYMTAB_MAX_REACH &&
-		section_has_code_at(alias->source->image, alias->symbol.st_shndx, start) &&
-		section_has_code_at(alias->source->image, alias->symbol.st_shndx, address));
+	const struct symtab_source *source = entry->source;
+	size_t section = entry->symbol.st_shndx;
+	return address == entry->start ||
+	       (source->has_locals && address - entry->start < SYMTAB_MAX_REACH &&
+		section_has_code_at(source->image, section, entry->start - source->shift) &&
+		section_has_code_at(source->image, section, address - source->shift));
 }
 
 enum match { MATCH_COVERING, MATCH_UNSIZED, MATCH_IFUNC };
 
-// The best name among the spans that start where `last` does, which is the last of them to match.
-static const char *choose(const struct symtab *table, const struct span *last, uint64_t address,
+// The best name among the symbols that start where number `last` does, the last of them to match.
+static const char *choose(const struct symtab *table, size_t last, uint64_t address,
 			  enum match match)
 {
-	struct alias best = { 0 };
-	size_t count = MIN((size_t)(last - table->spans.items) + 1, MAX_ALIASES);
-	for (size_t i = 0; i < count && (last - i)->start == last->start; i++) {
-		const struct span *span = last - i;
-		if (match == MATCH_UNSIZED && span->size)
+	uint64_t start = entry_at(table, last).start, best_demerits = 0;
+	const char *best = NULL;
+	for (size_t i = 0; i <= MIN(last, MAX_ALIASES); i++) {
+		struct entry entry = entry_at(table, last - i);
+		if (entry.start != start)
+			break;
+		if (match == MATCH_UNSIZED && entry.symbol.st_size)
 			return NULL; // An alias says where the function ends.
-		struct alias alias = alias_of(table, span);
-		if (!alias.name[0] || (match == MATCH_COVERING && !span_covers(span, address)) ||
-		    (match == MATCH_UNSIZED && !reaches(&alias, span->start, address)) ||
-		    (match == MATCH_IFUNC && GELF_ST_TYPE(alias.symbol.st_info) != STT_GNU_IFUNC))
+		const char *name = name_of(&entry);
+		if (!name[0] || (match == MATCH_COVERING && !covers(&entry, address)) ||
+		    (match == MATCH_UNSIZED && !reaches(&entry, address)) ||
+		    (match == MATCH_IFUNC && GELF_ST_TYPE(entry.symbol.st_info) != STT_GNU_IFUNC))
 			continue;
-		int order = best.name ? COMPARE(demerits(&alias), demerits(&best)) : -1;
-		if (order < 0 || (order == 0 && strcmp(alias.name, best.name) < 0))
-			best = alias;
+		uint64_t score = demerits(&entry);
+		if (!best || score < best_demerits ||
+		    (score == best_demerits && strcmp(name, best) < 0)) {
+			best = name;
+			best_demerits = score;
+		}
 	}
-	return best.name;
+	return best;
 }
 
 const char *symtab_find(const struct symtab *table, uint64_t address, bool unsized)
 {
-	const struct span *span = spans_find(&table->spans, address);
-	if (span)
-		return choose(table, span, address, MATCH_COVERING);
-	size_t count = unsized ? spans_upto(&table->spans, address) : 0;
-	return count ? choose(table, &table->spans.items[count - 1], address, MATCH_UNSIZED) : NULL;
+	size_t count = count_upto(table, address);
+	for (size_t place = count; place && count - place <= SPANS_MAX_NESTED;) {
+		if (table->blocks.items[--place / BLOCK_SYMBOLS].end <= address)
+			break;
+		struct entry entry = entry_at(table, place);
+		if (covers(&entry, address))
+			return choose(table, place, address, MATCH_COVERING);
+	}
+	return count && unsized ? choose(table, count - 1, address, MATCH_UNSIZED) : NULL;
 }
 
 const char *symtab_find_ifunc(const struct symtab *table, uint64_t address)
 {
-	size_t count = spans_upto(&table->spans, address);
-	if (!count || table->spans.items[count - 1].start != address)
+	size_t count = count_upto(table, address);
+	if (!count || entry_at(table, count - 1).start != address)
 		return NULL;
-	return choose(table, &table->spans.items[count - 1], address, MATCH_IFUNC);
+	return choose(table, count - 1, address, MATCH_IFUNC);
 }

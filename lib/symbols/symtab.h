@@ -2,7 +2,6 @@
 #pragma once
 
 #include "symbols/image.h"
-#include "symbols/spans.h"
 
 #define SYMTAB_MAX_SYMBOLS (8U << 20) // Read from one table.
 #define SYMTAB_MAX_SOURCES 3
@@ -11,14 +10,23 @@
 struct symtab_source {
 	const struct image *image;
 	struct cursor symbols, names;
+	uint64_t shift; // Added to its addresses: see image_shift().
 	bool has_locals; // So the gap after a symbol is not some function that was stripped.
+};
+
+// Stands for a few symbols that are neighbours by address.
+struct symtab_block {
+	uint64_t start; // Of its first.
+	uint64_t end; // The furthest that any symbol reaches, in it or before it.
 };
 
 // All zeros is an empty table. It borrows the images.
 struct symtab {
 	struct symtab_source sources[SYMTAB_MAX_SOURCES];
 	unsigned source_count;
-	span_vec spans;
+	// Addresses and sizes stay in the files too, so that a million functions take under 5 MB.
+	VEC(uint32_t) order; // A source and an index into it, for each function by address.
+	VEC(struct symtab_block) blocks;
 };
 
 // Both have no symbols if the image lacks the table. The dynamic one needs no section headers.
@@ -31,8 +39,7 @@ void symtab_init(struct symtab *table, const struct symtab_source *sources, unsi
 void symtab_deinit(struct symtab *table);
 
 // The linker's name of the function that covers the address, or NULL. It lives as long as its
-// image.
-// Only with `unsized` may a symbol that has no size cover anything.
+// image. Only with `unsized` may a symbol that has no size cover anything.
 const char *symtab_find(const struct symtab *table, uint64_t address, bool unsized);
 // The name of the indirect function whose resolver starts at the address, or NULL.
 const char *symtab_find_ifunc(const struct symtab *table, uint64_t address);

@@ -1,6 +1,9 @@
 """Inlined frames, files and lines from DWARF, against known answers and llvm-symbolizer."""
 
+import collections
 import os
+import random
+import re
 import shutil
 import struct
 
@@ -159,3 +162,40 @@ def test_a_whole_program_agrees_with_llvm():
     functions = names.symbols(names.DRIVER)
     addresses = [a for name, span in functions.items() if "dwarf" in name for a in span[::11]]
     names.assert_agrees_with_llvm(names.DRIVER, addresses, look_up(names.DRIVER, addresses))
+
+
+def test_debians_c_library_agrees_with_llvm():
+    library = run("gcc", "-print-file-name=libc.so.6").stdout.strip()
+    build_id = describe(library)["build_id"]
+    debug = f"/usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
+    if not os.path.exists(debug):
+        pytest.skip("libc6-dbg is not installed")
+    aliases = collections.defaultdict(set)
+    for name, span in names.symbols(debug, "tTwWi").items():
+        aliases[span].add(re.split("[.@]", name)[0])
+    spans = [span for span in aliases if span]
+    addresses = list(map(random.Random(1).choice, spans))
+    answers = look_up(library, addresses, "--debug", debug)
+    assert len(addresses) > 3000 and max(map(len, answers)) > 3
+    names.assert_agrees_with_llvm(debug, addresses, answers, os.path.basename)
+    for address, frames in zip(addresses, answers, strict=True):
+        assert any(frames[0].name in aliases[span] for span in spans if address in span)
+
+
+def test_long_template_names_leave_room_for_every_frame(tmp_path):
+    (tmp_path / "deep.cc").write_text(
+        """
+        volatile int counter;
+        template <class A, class B> struct Pair;
+        template <class T> using Four = Pair<Pair<T, T>, Pair<T, T>>;
+        template <int N, class T> struct Step {
+            __attribute__((always_inline)) static void run() {
+                if constexpr (N) Step<N - 1, T>::run(); else counter = 1;
+            }
+        };
+        void hot() { Step<40, Four<Four<Four<Four<int>>>>>::run(); }
+        """
+    )
+    library = build(tmp_path / "deep.so", "g++ -O2 -g -shared -fPIC", tmp_path / "deep.cc")
+    deepest = max(names_at(library, code_of(library, "hot")), key=len)
+    assert deepest == ("hot", *["Step<...>::run"] * 31)

@@ -165,6 +165,34 @@ def test_only_its_own_debug_file_attaches(tmp_path, build_id, reason):
     assert reason in run(names.DRIVER, stripped, "--debug", other, status=1).stderr
 
 
+def test_a_debug_file_of_other_code_with_the_same_build_id_is_refused(tmp_path):
+    program = build(tmp_path / "a", "gcc -O0 -g -Wl,--build-id=0x12345678", "calls.c")
+    other = build(tmp_path / "b", "gcc -O2 -g -Wl,--build-id=0x12345678", "calls.c")
+    assert "another size" in run(names.DRIVER, program, "--debug", other, status=1).stderr
+
+
+def test_a_library_prelinked_after_its_debug_files_were_made(tmp_path):
+    command = "gcc -O2 -g -shared -fPIC -Wl,--build-id=0x12345678"
+    before = build(tmp_path / "before", command, "calls.c")
+    after = build(tmp_path / "after", f"{command} -Wl,-Ttext-segment=0x2000", "calls.c")
+    addresses = code_of(after, "hot")
+    stripped = copy(after, tmp_path / "stripped", "--strip-all")
+    assert look_up(stripped, addresses, "--debug", before) == look_up(after, addresses)
+    names.with_mini_debug_info(before, tmp_path / "mini")
+    section = f"--add-section=.gnu_debugdata={tmp_path}/mini.mini.xz"
+    assert set(names_at(copy(stripped, tmp_path / "moved", section), addresses)) == {("hot",)}
+
+
+def test_a_function_is_found_behind_many_that_lie_within_it(tmp_path):
+    function = ".type {0}, %function\n{0}: {1}\n.size {0}, . - {0}\n".format
+    within = "".join(function(f"in{i}", ".fill 4, 1, 0") + ".fill 4, 1, 0\n" for i in range(100))
+    (tmp_path / "nested.s").write_text(function("outer", f"\n{within}") + ".fill 4, 1, 0\n")
+    library = build(tmp_path / "nested.so", "gcc -shared -nostdlib", tmp_path / "nested.s")
+    start = symbols(library)["outer"].start
+    expected = [(name,) for i in range(100) for name in (f"in{i}", "outer")]
+    assert names_at(library, range(start - 4, start + 804, 4)) == [(), *expected, ()]
+
+
 @pytest.mark.parametrize(
     ("contents", "message"),
     [

@@ -11,6 +11,7 @@ SOURCES = ROOT / "tests/workloads/names"
 DRIVER = BUILD / "drivers/names"
 DEBIANS_GO = "/usr/lib/go-1.19/bin/go"
 GO = {"go": shutil.which("go") or DEBIANS_GO, "go1.19": DEBIANS_GO}
+GO |= {path: path for path in os.environ.get("TEST_GO", "").split()}  # More go commands to try.
 
 Frame = collections.namedtuple("Frame", "name system_name file line start_line")
 
@@ -23,7 +24,8 @@ def build(out, command, *sources):
 def build_go(out, toolchain, *flags, cgo=False, **variables):
     environment = {k: v for k, v in os.environ.items() if not k.startswith("GO")}
     environment |= {"GOCACHE": str(ROOT / "build/go-cache"), "CGO_ENABLED": str(int(cgo))}
-    environment |= {"GOPATH": str(out.parent / "go"), "GOTOOLCHAIN": "local", **variables}
+    environment |= {"GOPATH": str(out.parent / "go"), "GOTOOLCHAIN": "local", "GOENV": "off"}
+    environment |= {"CC": "gcc", **variables}
     sources = ["calls.go", "cgo.go"] if cgo else ["calls.go"]
     command = [GO[toolchain], "build", *flags, "-o", out, *sources]
     run(*command, cwd=SOURCES, env=environment, timeout=600)
@@ -114,7 +116,7 @@ def symbolize_with_llvm(path, addresses):
     return [json.loads(line)["Symbol"][::-1] for line in lines]
 
 
-def assert_agrees_with_llvm(path, addresses, answers):
+def assert_agrees_with_llvm(path, addresses, answers, tidy=os.path.normpath):
     """The same depth of inlining, and the same file and line in each frame."""
     compared = 0
     peers = symbolize_with_llvm(path, addresses)
@@ -122,7 +124,7 @@ def assert_agrees_with_llvm(path, addresses, answers):
         if not theirs[-1]["Line"]:
             continue
         compared += 1
-        assert [(os.path.normpath(f.file), f.line) for f in ours] == [
-            (os.path.normpath(f["FileName"]), f["Line"]) for f in theirs
+        assert [(tidy(f.file), f.line) for f in ours] == [
+            (tidy(f["FileName"]), f["Line"]) for f in theirs
         ], hex(address)
     assert compared > len(addresses) / 4
