@@ -264,6 +264,11 @@ def test_a_bad_request_is_refused_with_its_reason(loaded, route, parameters, sta
     assert (reply.status, reason in reply.text) == (status, True), reply.text
 
 
+def test_an_overlong_head_is_refused(loaded):
+    assert loaded.request("/api/v1/profile", select="a" * 33_000).status == 414
+    assert loaded.request("/api/v1/profile", headers={"Cookie": "a" * 33_000}).status == 431
+
+
 def test_a_query_past_a_limit_is_refused_and_told_what_to_do(tmp_path):
     with Collector(tmp_path, "--query-memory", "1MiB") as collector:
         collector.store(*(fleet.bulky(second, 100_000) for second in range(30)))

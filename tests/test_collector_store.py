@@ -318,6 +318,18 @@ def test_a_database_that_is_not_understood_is_left_alone(tmp_path, script, reaso
     assert path.read_bytes() == before
 
 
+def test_a_backup_of_a_running_collector_restores(collector, tmp_path):
+    snapshot = fleet.simple()
+    collector.store(snapshot)
+    restored = Collector(tmp_path / "restored")
+    restored.data.mkdir()
+    with contextlib.closing(sqlite3.connect(collector.data / "perfsnap.db")) as database:
+        database.execute("VACUUM INTO ?", [str(restored.data / "perfsnap.db")])
+    with restored:
+        assert ids(restored) == [snapshot.id]
+        assert restored.upload(encode(snapshot)).status == 200
+
+
 def test_a_damaged_row_costs_only_itself_and_is_reported(collector):
     collector.store(fleet.simple(0, "damaged"), fleet.simple(1, "sound"))
     collector.stop()
