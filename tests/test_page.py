@@ -251,10 +251,11 @@ def test_a_slow_answer_shows_progress_and_never_replaces_a_newer_one(page, loade
 
 
 def test_an_outage_is_shown_and_passes(page, collector):
-    collector.store(fleet.simple(-2, start=time.time_ns()))
+    collector.store(fleet.simple(-120, start=time.time_ns()))
     page.clock.install()
     page.goto(collector.url)
     expect_samples(page, 1)
+    expect(page.get_by_text(re.compile(r"No new data for [\d.]+ min"))).to_be_visible()
     collector.stop()
     page.clock.fast_forward("01:00:00")
     expect(page.locator("#warning")).to_contain_text("may be out of date")

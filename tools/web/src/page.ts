@@ -11,7 +11,7 @@ import {
 } from "./api";
 import { Controls } from "./controls";
 import { find, part } from "./dom";
-import { span } from "./format";
+import { duration, span } from "./format";
 import { type Message, showBusy, showMessage, showWarning } from "./message";
 import { ProfileCard } from "./profile";
 import {
@@ -155,6 +155,13 @@ function mayChange(state: State, status: Status): boolean {
   );
 }
 
+function showFreshness(state: State, status: Status): void {
+  const age = status.now - status.last;
+  part("live").hidden = Boolean(state.until);
+  part("age").hidden = Boolean(state.until) || age < BACKFILL_MARGIN * NS_PER_MS;
+  part("age").textContent = `No new data for ${duration(age)}`;
+}
+
 async function load(why: "asked" | "polled"): Promise<void> {
   clearTimeout(poller);
   loading.abort();
@@ -181,7 +188,7 @@ async function load(why: "asked" | "polled"): Promise<void> {
       shown = { key: queryKey(state), version, parameters: await query(state, status, signal) };
     }
     again = !status.last || mayChange(state, status);
-    part("live").hidden = Boolean(state.until);
+    showFreshness(state, status);
   } catch (failure) {
     if (signal.aborted) return;
     again = showFailure(failure, why === "polled");
