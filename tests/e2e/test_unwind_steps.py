@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from support.names import GO, go_environment
 from support.programs import BUILD, ROOT, run
 
 pytestmark = pytest.mark.skipif(
@@ -16,6 +17,7 @@ pytestmark = pytest.mark.skipif(
 
 SOURCES = ROOT / "tests/unwind"
 UNWINDER = sorted((ROOT / "lib/unwind").glob("*.c"))
+RESOLVE = os.environ.get("TEST_RESOLVE", "").split() or [BUILD / "unit/resolve"]
 FLAGS = ["-D_GNU_SOURCE", f"-I{ROOT}/lib", "-pthread"]
 ARM64 = "aarch64-linux-gnu-gcc"
 SYSROOT = "/usr/aarch64-linux-gnu"
@@ -85,19 +87,25 @@ def capture(build, folder):
     return path
 
 
+def unwind(path, replayers):
+    """Each sample's scene, ending, addresses found and callers seen; and where each address is."""
+    files = path, path.with_name("rules")
+    listing = run(*RESOLVE, *files, cwd=path.parent).stdout
+    native, arm64 = (run(*replayer, *files).stdout for replayer in replayers)
+    assert native == arm64
+    samples = [line.split("|") for line in native.splitlines()]
+    return (
+        [(scene, ending, found.split(), seen.split()) for scene, ending, found, seen in samples],
+        {address: place for address, *place in map(str.split, listing.splitlines())},
+    )
+
+
 @pytest.mark.parametrize("build", BUILDS)
 def test_every_instruction_unwinds_to_its_real_callers(build, replayers, tmp_path):
     flags = BUILDS[build]
-    files = capture(flags, tmp_path), tmp_path / "rules"
-    listing = run(BUILD / "unit/resolve", *files, cwd=tmp_path).stdout
-    places = {address: place for address, *place in map(str.split, listing.splitlines())}
-    native, arm64 = (run(*replayer, *files).stdout for replayer in replayers)
-    assert native == arm64
-
+    samples, places = unwind(capture(flags, tmp_path), replayers)
     scenes, wrong = collections.Counter(), collections.Counter()
-    for line in native.splitlines():
-        scene, ending, found, seen = line.split("|")
-        found, seen = found.split(), seen.split()
+    for scene, ending, found, seen in samples:
         scenes[scene] += 1
         right = len(os.path.commonprefix([found[1:], seen]))
         outer = " ".join(places.get(address, "?")[0] for address in found[len(seen) :])
@@ -109,3 +117,18 @@ def test_every_instruction_unwinds_to_its_real_callers(build, replayers, tmp_pat
             wrong[f"{ending} in {scene}: {outer}"] += 1
     assert not wrong, "\n".join(f"{count} times {what}" for what, count in wrong.items())
     assert scenes.keys() == OUTER.keys() and scenes.total() > 1000
+
+
+@pytest.mark.slow  # It compiles Go's runtime for another machine.
+@pytest.mark.parametrize("toolchain", GO)
+def test_stripped_go_for_arm64_unwinds_as_its_runtime_does(toolchain, replayers, tmp_path):
+    program, path = tmp_path / "scenes", tmp_path / "capture"
+    environment = go_environment(tmp_path, cgo=False) | {"GOARCH": "arm64", "GO111MODULE": "off"}
+    command = [GO[toolchain], "build", "-ldflags=-s -w", "-o", program]
+    run(*command, cwd=SOURCES / "go", env=environment, timeout=600)
+    path.write_bytes(run(*qemu(program), text=False).stdout)
+    samples, places = unwind(path, replayers)
+    assert len(samples) == 4
+    for _, ending, found, seen in samples:
+        assert (ending, found[2:]) == ("root", seen)
+        assert places[found[-1]][0] == "runtime.goexit"

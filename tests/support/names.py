@@ -21,11 +21,15 @@ def build(out, command, *sources):
     return out
 
 
-def build_go(out, toolchain, *flags, cgo=False, **variables):
+def go_environment(folder, cgo):
     environment = {k: v for k, v in os.environ.items() if not k.startswith("GO")}
     environment |= {"GOCACHE": str(ROOT / "build/go-cache"), "CGO_ENABLED": str(int(cgo))}
-    environment |= {"GOPATH": str(out.parent / "go"), "GOTOOLCHAIN": "local", "GOENV": "off"}
-    environment |= {"CC": "gcc", **variables}
+    environment |= {"GOPATH": str(folder / "go"), "GOTOOLCHAIN": "local", "GOENV": "off"}
+    return environment | {"CC": "gcc"}
+
+
+def build_go(out, toolchain, *flags, cgo=False, **variables):
+    environment = go_environment(out.parent, cgo) | variables
     sources = ["calls.go", "cgo.go"] if cgo else ["calls.go"]
     command = [GO[toolchain], "build", *flags, "-o", out, *sources]
     run(*command, cwd=SOURCES, env=environment, timeout=600)

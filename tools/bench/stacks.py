@@ -1,0 +1,104 @@
+"""Prints the share of samples whose stack reaches its thread's root, by load and size of copy."""
+
+import argparse
+import collections
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+
+import mixed_load
+import servers
+
+TARGET = 0.97
+DEFAULT_KIB = 16
+LARGEST_COPY = 65528  # The kernel's limit.
+
+Counts = collections.Counter[tuple[str, bool]]  # By process, and by whether the stack is whole.
+
+
+def record(path: pathlib.Path, kib: int, what: list[str]) -> None:
+    flags = ["-e", "cpu-clock", "-F", "499", "-m", "16M", "--no-buildid-cache", "-o", str(path)]
+    copies = f"--call-graph=dwarf,{min(kib * 1024, LARGEST_COPY)}"
+    done = subprocess.run(["perf", "record", *flags, copies, *what], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"perf record {' '.join(what)}: {done.stderr}")
+
+
+def count(perfsnap: str, path: pathlib.Path) -> Counts:
+    command = [perfsnap, "convert", str(path), "-f", "folded", "--value", "samples"]
+    counts: Counts = collections.Counter()
+    for line in subprocess.check_output(command, text=True).splitlines():
+        stack, samples = line.rsplit(" ", 1)
+        process, *frames = stack.split(";")
+        # A sample with only kernel frames did not reach the root of a program's thread either.
+        is_whole = bool(frames) and frames[0] != "[truncated]" and not frames[0].endswith("_[k]")
+        counts[process, is_whole] += int(samples)
+    return counts
+
+
+def share(counts: Counts, process: str | None = None) -> tuple[float, int]:
+    chosen = [(whole, n) for (name, whole), n in counts.items() if process in (None, name)]
+    total = sum(n for _, n in chosen)
+    return sum(n for whole, n in chosen if whole) / max(total, 1), total
+
+
+def loads(names: list[str], scratch: pathlib.Path) -> Iterator[tuple[str, list[str]]]:
+    """Sets up each load in turn, and gives the arguments that make perf record it."""
+    if set(names) & set(servers.SERVERS):
+        servers.unpack(scratch / "packages")
+    for name in names:
+        folder = scratch / name
+        folder.mkdir()
+        if name == "mixed":
+            yield name, ["--", *mixed_load.prepare(folder)]
+            continue
+        shutil.chown(folder, servers.NOBODY, servers.NOBODY)
+        with servers.SERVERS[name](folder) as loaded:
+            yield name, ["-p", ",".join(map(str, loaded.pids)), "--", *loaded.client]
+
+
+def print_row(title: str, results: list[Counts], process: str | None = None) -> None:
+    cells = ("{:.1%} of {:,}".format(*share(counts, process)) for counts in results)
+    print(f"| {title} | {' | '.join(cells)} |", flush=True)
+
+
+def main() -> int:
+    every_load = ["mixed", *servers.SERVERS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--perfsnap", default=str(servers.ROOT / "build/bin/perfsnap"))
+    parser.add_argument("--loads", nargs="+", choices=every_load, default=every_load)
+    parser.add_argument("--sizes", nargs="+", type=int, default=[8, 16, 32, 64], metavar="KIB")
+    parser.add_argument("--keep", type=pathlib.Path, metavar="DIR", help="save the recordings")
+    options = parser.parse_args()
+    if os.geteuid():
+        sys.exit("stacks.py needs root, to run perf")
+
+    missed = []
+    print(f"| Load | {' | '.join(f'{kib} KiB' for kib in options.sizes)} |")
+    print("|---" * (len(options.sizes) + 1) + "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chmod(scratch, 0o711)
+        for name, what in loads(options.loads, pathlib.Path(scratch)):
+            results = []
+            for kib in options.sizes:
+                path = pathlib.Path(options.keep or scratch, f"{name}-{kib}.data")
+                record(path, kib, what)
+                results.append(count(options.perfsnap, path))
+                if not options.keep:
+                    path.unlink()
+                if kib == DEFAULT_KIB and share(results[-1])[0] < TARGET:
+                    missed.append(name)
+            print_row(name, results)
+            for process in mixed_load.PROCESSES if name == "mixed" else ():
+                print_row(f"{name}: {process}", results, process)
+    if missed:
+        print(f"under {TARGET:.0%} at {DEFAULT_KIB} KiB: {', '.join(missed)}", file=sys.stderr)
+    return bool(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
