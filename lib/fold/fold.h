@@ -8,6 +8,13 @@
 
 #include "profile/profile.h"
 
+// A horizon that leaves the last moments of a file for the next one, whose records may be older.
+#define FOLD_HOLD_BACK (INT64_MAX - 1)
+
+// Past these, a profile's further samples are dropped and counted.
+#define FOLD_MAX_LIVE_BYTES (128 * MIB)
+#define FOLD_MAX_BYTES (16 * GIB)
+
 struct folder;
 struct pins;
 
@@ -41,15 +48,21 @@ void folder_destroy(struct folder *folder); // Accepts NULL.
 // the file that it belongs to.
 bool folder_add_context(struct folder *folder, const uint8_t *data, size_t size, struct error *err);
 
-// Reads a file, or a pipe to its end, and folds its records that are older than `horizon`; later
-// ones wait for the next call. INT64_MAX folds them all. fd is borrowed for this call. On failure
-// all that was readable has been folded, and *err gives the offset of the damage.
+// Maps a regular file and folds its records that are older than `horizon`; later ones wait for the
+// next call. INT64_MAX folds them all. fd is borrowed for this call. On failure all that was
+// readable has been folded, and *err gives the offset of the damage.
 bool folder_add_fd(struct folder *folder, int fd, int64_t horizon, struct error *err);
 // The same for bytes in memory. `written` is when the recording ended, in Unix nanoseconds, or 0.
 bool folder_add_bytes(struct folder *folder, const uint8_t *data, size_t size, int64_t written,
 		      int64_t horizon, struct error *err);
+// The same for the folder that `perf record --threads` writes, and its files "data" and "data.N".
+bool folder_add_directory(struct folder *folder, int dir, struct error *err);
 
-// Whether records were lost since the last context with processes, so that another is needed.
+// Whether these are the first bytes of a perf.data file, of any age or byte order.
+bool folder_recognize(const uint8_t *data, size_t size);
+
+// Whether records were lost since the last context with processes, or that is old, so that another
+// is needed.
 bool folder_wants_processes(const struct folder *folder);
 
 // Folds the waiting records that are older than `end`, and returns the window [start, end). Its
@@ -58,7 +71,7 @@ bool folder_wants_processes(const struct folder *folder);
 NEVER_NULL struct profile *folder_cut(struct folder *folder, int64_t start, int64_t end,
 				      int64_t wall_offset);
 
-// Folds all that waits and returns all since the last cut, with the recording's own times and host.
+// Returns all that has been folded since the last cut, with the recording's own times and host.
 NEVER_NULL struct profile *folder_finish(struct folder *folder);
 
 struct fold_stats folder_stats(const struct folder *folder);

@@ -1,0 +1,15 @@
+// Sees executable mappings as they are made, and has their files pinned. It listens to a perf event
+// of its own on each CPU, which takes no samples, and it costs nothing while nothing is mapped.
+#pragma once
+
+#include "base/loop.h"
+#include "symbols/pins.h"
+
+struct watcher;
+
+// Borrows both. NULL means *err is set.
+struct watcher *watcher_create(struct loop *loop, struct pins *pins, struct error *err);
+void watcher_destroy(struct watcher *watcher); // Accepts NULL.
+
+// Opens its events anew. A CPU that has come online has none, or a dead one.
+bool watcher_reopen(struct watcher *watcher, struct error *err);

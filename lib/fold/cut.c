@@ -1,0 +1,138 @@
+// Finishes a profile: its times, what it lacks, and what it is of.
+#include <stdio.h>
+
+#include "base/log.h"
+#include "fold/state.h"
+#include "symbols/pins.h"
+
+#define BETWEEN_RENEWALS SECOND
+
+static void add_losses(struct folder *f)
+{
+	struct profile *profile = f->profile;
+	const struct fold_stats *now = &f->stats, *then = &f->at_last_cut;
+	profile_add_loss(profile, "lost_records", now->lost_records - then->lost_records);
+	profile_add_loss(profile, "late_samples", now->late_samples - then->late_samples);
+	profile_add_loss(profile, "truncated_stacks",
+			 now->truncated_stacks - then->truncated_stacks);
+	profile_add_loss(profile, "unnamed_frames", now->unnamed_frames - then->unnamed_frames);
+	profile_add_loss(profile, "untracked_tasks", f->table.refused);
+	f->table.refused = 0;
+	f->at_last_cut = f->stats;
+
+	uint64_t timeouts = modules_stats(f->modules).timeouts;
+	profile_add_loss(profile, "file_timeouts", timeouts - f->timeouts_at_last_cut);
+	f->timeouts_at_last_cut = timeouts;
+	uint64_t escaped = f->options.pins ? pins_stats(f->options.pins).escaped : 0;
+	profile_add_loss(profile, "escaped_files", escaped - f->escaped_at_last_cut);
+	f->escaped_at_last_cut = escaped;
+
+	if (f->kernel.problem)
+		profile_add_notice(profile, f->kernel.problem);
+}
+
+static struct profile *hand_over(struct folder *f)
+{
+	add_losses(f);
+	struct profile *profile = f->profile;
+	f->profile = profile_create();
+	f->stamp++;
+	f->event_rows.count = 0;
+	f->truncated_stack = 0;
+	f->full = false;
+	return profile;
+}
+
+static void renew_process(struct folder *f, const struct process *process)
+{
+	vec_each(mapping, &process->space->mappings) {
+		struct source *source = mapping->binding.source;
+		if (source->mark == f->stamp || !source->is_file)
+			continue;
+		source->mark = f->stamp;
+		bool wanted = !pins_renew(f->options.pins, &source->claim);
+		if (wanted && !source->pin_requested)
+			pins_request(
+				f->options.pins, &source->claim,
+				&(struct witness){ table_living_tid(&f->table, process), 0,
+						   mapping->start, mapping->end,
+						   folder_unix_time(f, mapping->binding.time) });
+		source->pin_requested = wanted;
+	}
+}
+
+// A process that has slept for days may work for a moment and be gone, with its container.
+static void renew_pins(struct folder *f)
+{
+	if (!f->options.pins || clock_monotonic() < f->next_renewal)
+		return;
+	f->next_renewal = clock_monotonic() + BETWEEN_RENEWALS;
+	map_each(slot, &f->table.processes) {
+		const struct process *process = (const struct process *)(uintptr_t)slot->value;
+		if (process->space && (!process->threads->exited || process->threads->next))
+			renew_process(f, process);
+	}
+	pins_expire(f->options.pins);
+}
+
+struct profile *folder_cut(struct folder *f, int64_t start, int64_t end, int64_t wall_offset)
+{
+	f->wall_offset = wall_offset;
+	intake_drain(f, end);
+	surroundings_advance(f, end - 1);
+	table_expire(&f->table, end);
+	samples_add_events(f);
+	vec_each(sample, &f->profile->samples) {
+		f->stats.late_samples += sample->time < start;
+		sample->time = MIN(MAX(sample->time, start), end - 1) + wall_offset;
+	}
+	f->profile->start = start + wall_offset;
+	f->profile->end = end + wall_offset;
+	renew_pins(f);
+	return hand_over(f);
+}
+
+static void set_times(struct profile *profile, int64_t offset)
+{
+	int64_t first = INT64_MAX, last = 0;
+	vec_each(sample, &profile->samples) {
+		first = sample->time ? MIN(first, sample->time) : first;
+		last = MAX(last, sample->time);
+	}
+	bool timed = last && offset != INT64_MAX && first + offset > 0;
+	vec_each(sample, &profile->samples)
+		sample->time = timed ? MAX(sample->time, first) + offset : 0;
+	profile->start = timed ? first + offset : 0;
+	profile->end = timed ? last + offset + 1 : 0;
+}
+
+static void describe(struct folder *f)
+{
+	struct profile *profile = f->profile;
+	const struct perf_header *header = &f->header;
+	char cpus[16] = "";
+	if (header->cpus)
+		snprintf(cpus, sizeof(cpus), "%u", header->cpus);
+	const char *attributes[][2] = { { "kernel", header->kernel_release },
+					{ "arch", header->arch },
+					{ "cpus", cpus },
+					{ "perf", header->perf_version } };
+	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++)
+		profile->attributes = profile_label_with(profile, profile->attributes,
+							 attributes[i][0], attributes[i][1]);
+	profile->labels = profile_label_with(profile, 0, "host", header->hostname);
+	if (!f->same_host && !f->options.symfs &&
+	    f->stats.unnamed_frames > f->at_last_cut.unnamed_frames)
+		profile_add_notice(profile,
+				   "it was recorded on another host. For names, give a copy "
+				   "of that host's files to --symfs");
+}
+
+struct profile *folder_finish(struct folder *f)
+{
+	samples_add_events(f);
+	set_times(f->profile, round_wall_offset(f));
+	describe(f);
+	f->profile->kind = PROFILE_MERGED;
+	return hand_over(f);
+}

@@ -1,0 +1,215 @@
+// Turns what a sample holds (a call chain, a stack copy, or just an address) into a stack.
+#include "base/text.h"
+#include "fold/state.h"
+
+#define KERNEL_CHAIN_LIMIT 127 // The default of kernel.perf_event_max_stack.
+#define LOWEST_RANDOM_ADDRESS (UINT64_C(1) << 40)
+
+struct run {
+	const uint8_t *addresses; // u64 each, innermost first.
+	size_t count;
+};
+
+struct walk {
+	struct folder *f;
+	struct process *process; // Or NULL.
+	struct mapping *last;
+	bool want_rule;
+	size_t count; // Of f->resolved.
+	bool truncated;
+};
+
+static struct run deferred_run(const struct folder *f, uint64_t cookie)
+{
+	const uint8_t *record = map_get_pointer(&f->survey.deferred, cookie);
+	struct perf_deferred_chain chain;
+	if (!record || !perf_decode_deferred_chain(record, &chain))
+		return (struct run){ 0 };
+	size_t marks = chain.chain_count && load_u64(chain.chain, 0) >= PERF_CONTEXT_MAX;
+	return (struct run){ chain.chain + 8 * marks, chain.chain_count - marks };
+}
+
+// Marks in a chain say whose the following addresses are.
+static void split_chain(struct walk *w, const struct perf_sample *sample, struct run *kernel,
+			struct run *user)
+{
+	struct run *run = sample->mode == PERF_RECORD_MISC_KERNEL ? kernel : user;
+	for (size_t i = 0; i < sample->chain_count; i++) {
+		uint64_t word = load_u64(sample->chain, i);
+		if (word < PERF_CONTEXT_MAX) {
+			if (run && !run->count++)
+				run->addresses = sample->chain + 8 * i;
+			continue;
+		}
+		if (word == CONTEXT_USER_DEFERRED && i + 1 < sample->chain_count) {
+			*user = deferred_run(w->f, load_u64(sample->chain, i + 1));
+			w->truncated = !user->count;
+			return;
+		}
+		run = word == PERF_CONTEXT_KERNEL ? kernel
+		      : word == PERF_CONTEXT_USER ? user
+						  : NULL;
+		run = run && run->count ? NULL : run;
+	}
+}
+
+static struct site *look_up(struct walk *w, struct mapping *mapping, uint64_t offset)
+{
+	struct folder *f = w->f;
+	struct witness witness = { table_living_tid(&f->table, w->process), 0, mapping->start,
+				   mapping->end, folder_unix_time(f, mapping->binding.time) };
+	if (f->same_host && mapping->binding.retry_round <= f->round)
+		witness.ancestor = table_living_ancestor(&f->table, w->process);
+	return modules_look_up(f->modules, &mapping->binding, &witness, offset, w->want_rule);
+}
+
+static inline struct resolved resolve(struct walk *w, uint64_t address)
+{
+	struct mapping *mapping = w->last;
+	if (!mapping || address < mapping->start || address >= mapping->end)
+		mapping = w->process ? space_find(w->process->space, address) : NULL;
+	if (!mapping)
+		return (struct resolved){ 0 };
+	w->last = mapping;
+	uint64_t offset = address - mapping->start + mapping->offset;
+	struct site *site = binding_site(&mapping->binding, w->f->round, offset, w->want_rule);
+	if (!site)
+		site = look_up(w, mapping, offset);
+	return (struct resolved){ &mapping->binding.module->sites, site, FRAME_NATIVE };
+}
+
+static enum unwind_place find_rule(void *context, uint64_t address, const struct cfi_rule **rule)
+{
+	const struct site *site = resolve(context, address).site;
+	*rule = site ? site->rule : NULL;
+	return !site ? UNWIND_UNMAPPED : site->rule ? UNWIND_RULE : UNWIND_NO_RULE;
+}
+
+// A return address less one lies within the call, and so in the right function and line.
+static size_t copy_run(struct run run, uint64_t *out)
+{
+	size_t count = MIN(run.count, FOLD_MAX_ADDRESSES);
+	for (size_t i = 0; i < count; i++)
+		out[i] = load_u64(run.addresses, i) - (i > 0);
+	return count;
+}
+
+static void add_kernel(struct walk *w, const struct perf_sample *sample, struct run run)
+{
+	struct folder *f = w->f;
+	size_t count = copy_run(run, f->addresses);
+	if (!count && sample->mode == PERF_RECORD_MISC_KERNEL && sample->has_ip)
+		f->addresses[count++] = sample->ip;
+	for (size_t i = 0; i < count; i++)
+		f->resolved[w->count++] =
+			(struct resolved){ &f->kernel.sites,
+					   kernel_site(&f->kernel, f->addresses[i]), FRAME_KERNEL };
+}
+
+// Until execve() returns, the user's registers are those of the program that it has replaced.
+static bool is_in_exec(struct walk *w, const struct perf_sample *sample)
+{
+	if (!w->process || !w->process->in_exec)
+		return false;
+	for (size_t i = 0; i < w->count; i++) {
+		const struct resolved *frame = &w->f->resolved[i];
+		uint32_t name = frame->site->frames[0].name;
+		if (name && strstr(strtab_text(&frame->sites->texts, name), "execve"))
+			return true;
+	}
+	if (sample->mode == PERF_RECORD_MISC_USER)
+		w->process->in_exec = false;
+	return false;
+}
+
+static size_t unwind(struct walk *w, const struct stack_request *request, struct run chain)
+{
+	const struct perf_sample *sample = request->sample;
+	bool in_kernel = sample->mode == PERF_RECORD_MISC_KERNEL;
+	if (in_kernel && !sample->stack_size && request->thread && request->thread->exited)
+		return 0; // It has given up its memory, and has only a kernel stack.
+	struct unwind_input input = { w->f->arch,	  request->event->user_registers,
+				      sample->registers,  sample->stack,
+				      sample->stack_size, chain.addresses,
+				      chain.count,	  in_kernel };
+	size_t count = 0;
+	w->want_rule = true;
+	w->truncated = unwind_stack(&input, find_rule, w, w->f->addresses, FOLD_MAX_ADDRESSES,
+				    &count) != UNWIND_ROOT;
+	return count;
+}
+
+static size_t user_addresses(struct walk *w, const struct stack_request *request, struct run chain)
+{
+	const struct perf_sample *sample = request->sample;
+	uint64_t *out = w->f->addresses;
+	bool has_copy = sample->registers && (request->event->sample_type & PERF_SAMPLE_STACK_USER);
+	if (has_copy && w->f->can_unwind && sample->register_abi == PERF_SAMPLE_REGS_ABI_64)
+		return unwind(w, request, chain);
+	w->truncated |= has_copy && chain.count < 2;
+	w->truncated |=
+		w->count + chain.count == KERNEL_CHAIN_LIMIT || chain.count > FOLD_MAX_ADDRESSES;
+	size_t count = copy_run(chain, out);
+	if (!count && sample->mode != PERF_RECORD_MISC_KERNEL && sample->has_ip)
+		out[count++] = sample->ip;
+	if (sample->call_count) {
+		if (!count)
+			out[0] = load_u64(sample->calls, 1);
+		count = 1;
+		for (size_t i = 0; i < sample->call_count && count < FOLD_MAX_ADDRESSES; i++)
+			out[count++] = load_u64(sample->calls, 3 * i);
+	}
+	return count;
+}
+
+// Two programs at fixed addresses overlap, so only a randomly placed frame shows which one this is.
+static bool fits_process(const struct walk *w, size_t count)
+{
+	const uint64_t *addresses = w->f->addresses;
+	if (!space_find(w->process->space, addresses[0]))
+		return false;
+	for (size_t i = 0; i < count; i++)
+		if (addresses[i] >= LOWEST_RANDOM_ADDRESS &&
+		    space_find(w->process->space, addresses[i]))
+			return true;
+	return false;
+}
+
+static void add_user(struct walk *w, size_t count)
+{
+	size_t start = w->count, known = start + !!count;
+	for (size_t i = 0; i < count; i++) {
+		struct resolved frame = resolve(w, w->f->addresses[i]);
+		w->f->resolved[w->count++] = frame;
+		known = frame.site ? w->count : known;
+	}
+	// Beyond the last mapped address, a walk by frame pointers has only read rubbish.
+	w->truncated |= known < w->count;
+	w->count = known;
+}
+
+struct stack_result stacks_fold(struct folder *f, const struct stack_request *request)
+{
+	const struct perf_sample *sample = request->sample;
+	if (sample->mode == PERF_RECORD_MISC_GUEST_KERNEL ||
+	    sample->mode == PERF_RECORD_MISC_GUEST_USER)
+		return (struct stack_result){ frames_marker(f, 0, "[guest]") };
+	if (sample->mode == PERF_RECORD_MISC_HYPERVISOR)
+		return (struct stack_result){ frames_marker(f, 0, "[hypervisor]") };
+
+	struct walk w = { f, request->thread ? request->thread->process : NULL };
+	struct stack_result result = { 0 };
+	struct run kernel = { 0 }, user = { 0 };
+	split_chain(&w, sample, &kernel, &user);
+	add_kernel(&w, sample, kernel);
+	size_t count = is_in_exec(&w, sample) ? 0 : user_addresses(&w, request, user);
+	if (count && w.process && request->doubtful && !fits_process(&w, count)) {
+		result.belies_process = true;
+		w.process = NULL;
+		w.last = NULL;
+	}
+	add_user(&w, count);
+	result.stack = w.count ? frames_stack(f, f->resolved, w.count, w.truncated)
+			       : frames_marker(f, 0, "[no stack]");
+	return result;
+}

@@ -1,0 +1,190 @@
+#include "symbols/pins.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+
+#include "base/map.h"
+#include "base/vec.h"
+#include "symbols/opener.h"
+
+// The files of old processes must leave room for those of new ones.
+#define MAX_FOR_OLD (PINS_MAX * 3 / 4)
+
+struct pin {
+	struct located file; // Its fd is -1 while it is being looked for.
+	int64_t asked;
+};
+
+struct pins {
+	pthread_mutex_t lock;
+	struct map by_file;
+	struct opener *opener;
+	int64_t keep;
+	uint64_t escaped;
+};
+
+struct search {
+	struct opener_job job;
+	struct pins *pins;
+	struct file_claim claim;
+	struct witness witness;
+	struct located file;
+	char path[];
+};
+
+static uint64_t key_of(const struct file_claim *claim)
+{
+	const uint64_t parts[] = { claim->device, claim->inode };
+	return hash_bytes(parts, sizeof(parts));
+}
+
+struct pins *pins_create(int64_t keep, struct error *err)
+{
+	struct opener *opener = opener_create(err);
+	if (!opener)
+		return NULL;
+	struct pins *pins = mem_zeroed(1, sizeof(*pins));
+	*pins = (struct pins){ PTHREAD_MUTEX_INITIALIZER, .opener = opener, .keep = keep };
+	return pins;
+}
+
+void pins_destroy(struct pins *pins)
+{
+	if (!pins || !opener_destroy(pins->opener))
+		return;
+	map_each(slot, &pins->by_file) {
+		struct pin *pin = (struct pin *)(uintptr_t)slot->value;
+		fd_release(&pin->file.fd);
+		free(pin);
+	}
+	map_deinit(&pins->by_file);
+	free(pins);
+}
+
+static void run_search(struct opener_job *job)
+{
+	struct search *search = (struct search *)job;
+	locate_mapped(&search->claim, &search->witness, false, &search->file);
+}
+
+static void end_search(struct opener_job *job)
+{
+	SCOPED(mem_release) struct search *search = (struct search *)job;
+	struct pins *pins = search->pins;
+	uint64_t key = key_of(&search->claim);
+	pthread_mutex_lock(&pins->lock);
+	struct pin *pin = map_get_pointer(&pins->by_file, key);
+	pin->file = search->file;
+	if (pin->file.fd < 0) {
+		map_remove(&pins->by_file, key);
+		free(pin);
+		pins->escaped++;
+	}
+	pthread_mutex_unlock(&pins->lock);
+}
+
+// Whether a search must begin.
+static bool ask(struct pins *pins, uint64_t key)
+{
+	struct pin *pin = map_get_pointer(&pins->by_file, key);
+	if (pin) {
+		pin->asked = clock_monotonic();
+		return false;
+	}
+	if (pins->by_file.count >= PINS_MAX) {
+		pins->escaped++;
+		return false;
+	}
+	pin = mem_zeroed(1, sizeof(*pin));
+	*pin = (struct pin){ .file.fd = -1, .asked = clock_monotonic() };
+	map_put_pointer(&pins->by_file, key, pin);
+	return true;
+}
+
+void pins_request(struct pins *pins, const struct file_claim *claim, const struct witness *witness)
+{
+	if (!claim->inode)
+		return;
+	pthread_mutex_lock(&pins->lock);
+	bool wanted = ask(pins, key_of(claim));
+	pthread_mutex_unlock(&pins->lock);
+	if (!wanted)
+		return;
+	size_t size = strlen(claim->path) + 1;
+	struct search *search = mem_zeroed(1, sizeof(*search) + size);
+	*search = (struct search){
+		{ run_search, end_search, claim->device }, pins, *claim, *witness, { .fd = -1 }
+	};
+	search->claim.path = memcpy(search->path, claim->path, size);
+	opener_submit(pins->opener, &search->job);
+}
+
+bool pins_renew(struct pins *pins, const struct file_claim *claim)
+{
+	pthread_mutex_lock(&pins->lock);
+	struct pin *pin = map_get_pointer(&pins->by_file, key_of(claim));
+	bool crowded = pins->by_file.count > MAX_FOR_OLD;
+	if (pin && !crowded)
+		pin->asked = clock_monotonic();
+	pthread_mutex_unlock(&pins->lock);
+	return pin || crowded;
+}
+
+void pins_expire(struct pins *pins)
+{
+	VEC(struct map_slot) old = { 0 };
+	int64_t limit = clock_monotonic() - pins->keep;
+	pthread_mutex_lock(&pins->lock);
+	map_each(slot, &pins->by_file) {
+		const struct pin *pin = (const struct pin *)(uintptr_t)slot->value;
+		if (pin->file.fd >= 0 && pin->asked < limit)
+			vec_push(&old, *slot);
+	}
+	vec_each(slot, &old)
+		map_remove(&pins->by_file, slot->key);
+	pthread_mutex_unlock(&pins->lock);
+	vec_each(slot, &old) {
+		struct pin *pin = (struct pin *)(uintptr_t)slot->value;
+		close(pin->file.fd);
+		free(pin);
+	}
+	vec_free(&old);
+}
+
+bool pins_find(struct pins *pins, const struct file_claim *claim, int64_t time, struct located *out)
+{
+	struct located pinned = { .fd = -1 };
+	pthread_mutex_lock(&pins->lock);
+	const struct pin *pin = map_get_pointer(&pins->by_file, key_of(claim));
+	if (pin && pin->file.fd >= 0) {
+		pinned = pin->file;
+		pinned.fd = fcntl(pinned.fd, F_DUPFD_CLOEXEC, 0);
+	}
+	pthread_mutex_unlock(&pins->lock);
+	SCOPED(fd_release) int fd = pinned.fd;
+	struct file_state now;
+	if (fd < 0 || !locate_state(fd, &now))
+		return false;
+	// Deleting or renaming it changes only the ctime.
+	if (now.size != pinned.state.size || now.mtime != pinned.state.mtime)
+		pinned.since = locate_change_time(&now);
+	else
+		pinned.since -= MILLISECOND; // The watcher's record has a time of its own.
+	if (pinned.since > time)
+		return false;
+	*out = (struct located){ fd_take(&fd), now, pinned.since, pinned.certain };
+	return true;
+}
+
+struct opener *pins_opener(struct pins *pins)
+{
+	return pins->opener;
+}
+
+struct pin_stats pins_stats(struct pins *pins)
+{
+	pthread_mutex_lock(&pins->lock);
+	struct pin_stats stats = { pins->by_file.count, pins->escaped };
+	pthread_mutex_unlock(&pins->lock);
+	return stats;
+}
