@@ -102,7 +102,8 @@ static const char *look_up(void *context, const char *key)
 	const char *value = s->thread ? NULL : profile_label_value(s->profile, s->labels, key);
 	if (!value)
 		value = selector_sample_label(s->profile, s->thread, s->labels, key, s->scratch);
-	if (value && *value)
+	// That is what folding calls a task whose name it could not learn.
+	if (value && *value && strcmp(value, "[unknown]") != 0)
 		return value;
 	s->lacked_label = true;
 	return NULL;
@@ -193,6 +194,5 @@ struct profile *filter_apply(const struct filter *filter, struct profile *profil
 	SCOPED(profile_release) struct profile *whole = profile;
 	drop_samples(filter, whole);
 	drop_series(filter, whole);
-	whole->notices.count = 0; // Those of folding may name anybody's files.
 	return copy_what_is_left(whole);
 }

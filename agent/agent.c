@@ -1,0 +1,260 @@
+#include "agent/agent.h"
+
+#include <signal.h>
+
+#include "agent/control/control.h"
+#include "agent/control/notify.h"
+#include "agent/control/totals.h"
+#include "agent/export/export.h"
+#include "agent/gpu/gpu.h"
+#include "agent/signals.h"
+#include "agent/site.h"
+#include "agent/watch/watcher.h"
+#include "base/units.h"
+
+#define LONGEST_STEP (5 * MINUTE) // Of folding. Past it the agent is unhealthy.
+#define PIN_MARGIN (30 * SECOND) // For a file to wait its turn to be folded.
+// One Ctrl-C or `timeout` may reach the agent twice: directly, and through its parent.
+#define LEAST_BETWEEN_SIGNALS (2 * SECOND)
+
+struct agent {
+	const struct config *config;
+	struct site site;
+	struct loop *loop;
+	struct workers *workers;
+	struct signals signals;
+	struct loop_timer duration, watchdog;
+
+	struct pins *pins;
+	struct watcher *watcher; // Or NULL.
+	struct gpu *gpu;
+	struct pipeline *pipeline;
+	struct exporter *exporter;
+	struct control *control;
+	struct totals totals;
+
+	int64_t ending_since; // 0 until it is asked to end.
+	bool ended;
+	int status;
+};
+
+static void begin_ending(void *context)
+{
+	struct agent *agent = context;
+	if (agent->ending_since)
+		return;
+	agent->ending_since = clock_monotonic();
+	notify_send("STOPPING=1");
+	pipeline_finish(agent->pipeline);
+}
+
+static void on_signal(void *context, int signal)
+{
+	struct agent *agent = context;
+	if (!agent->ending_since) {
+		log_info("stopping on SIG%s", sigabbrev_np(signal));
+		begin_ending(agent);
+	} else if (signal == SIGINT &&
+		   clock_monotonic() - agent->ending_since > LEAST_BETWEEN_SIGNALS) {
+		log_error("interrupted again, so ending without waiting for the last snapshot");
+		_exit(EXIT_FAILURE);
+	}
+}
+
+static void fail(struct agent *agent, const struct error *err)
+{
+	log_error("%s", err->text);
+	agent->status = EXIT_FAILURE;
+}
+
+// The watcher's events are bound to the CPUs that are online, as perf's are.
+static void on_perf_started(void *context)
+{
+	struct agent *agent = context;
+	struct error err;
+	if (agent->watcher ? !watcher_reopen(agent->watcher, &err)
+			   : !(agent->watcher = watcher_create(agent->loop, agent->pins, &err)))
+		log_every(
+			HOUR, LOG_LEVEL_WARNING,
+			"%s; binaries that are gone before their samples are folded give no names",
+			err.text);
+}
+
+static void on_began(void *context)
+{
+	struct agent *agent = context;
+	const struct config *config = agent->config;
+	struct error err;
+	bool serving = control_open_socket(agent->control, &err);
+	if (!serving && config->socket_given) {
+		fail(agent, &err);
+		begin_ending(agent);
+		return;
+	}
+	if (serving)
+		log_info("the socket is %s", config->socket);
+	else
+		log_warning("%s; going on without a socket", err.text);
+	if (config->duration)
+		loop_schedule(agent->loop, &agent->duration, clock_monotonic() + config->duration);
+	log_info("recording at %lld Hz, with a snapshot every %s", (long long)config->frequency,
+		 units_duration(config->interval).text);
+	notify_send("READY=1");
+}
+
+static void on_profile(void *context, struct profile *profile)
+{
+	struct agent *agent = context;
+	totals_add(&agent->totals, profile);
+	exporter_submit(agent->exporter, profile);
+}
+
+static void on_exporter_finished(void *context, bool kept)
+{
+	struct agent *agent = context;
+	agent->ended = true;
+	if (!kept)
+		fail(agent, &(struct error){ .text = "some snapshots were neither delivered nor "
+						     "stored" });
+}
+
+static void on_pipeline_finished(void *context, const struct error *err)
+{
+	struct agent *agent = context;
+	if (err)
+		fail(agent, err);
+	agent->ending_since = agent->ending_since ? agent->ending_since : clock_monotonic();
+	exporter_finish(agent->exporter, on_exporter_finished, agent);
+}
+
+static bool verdict(struct buf *out, const char *problem)
+{
+	buf_printf(out, "%s\n", problem ? problem : "ok");
+	return !problem;
+}
+
+// What only a new agent would mend, or NULL. A perf that fails is not that: it is being retried.
+static const char *ailment(const struct agent *agent)
+{
+	int64_t since = pipeline_stats(agent->pipeline).backlog.running_since;
+	return since && clock_monotonic() - since > LONGEST_STEP ? "folding is stuck" : NULL;
+}
+
+static bool report_health(void *context, struct buf *out)
+{
+	return verdict(out, ailment(context));
+}
+
+static bool report_readiness(void *context, struct buf *out)
+{
+	const struct agent *agent = context;
+	if (agent->ending_since)
+		return verdict(out, "the agent is ending");
+	bool recording = pipeline_stats(agent->pipeline).recording;
+	return verdict(out, recording ? ailment(agent) : "perf is not recording");
+}
+
+static bool report_metrics(void *context, struct buf *out)
+{
+	struct agent *agent = context;
+	struct pipeline_stats stats = pipeline_stats(agent->pipeline);
+	totals_write_metrics(&agent->totals, &stats, pins_stats(agent->pins), out);
+	exporter_write_metrics(agent->exporter, out);
+	gpu_write_metrics(agent->gpu, out);
+	return true;
+}
+
+static void feed_watchdog(void *context)
+{
+	struct agent *agent = context;
+	int64_t period = notify_watchdog_period();
+	if (!period)
+		return;
+	if (!ailment(agent))
+		notify_send("WATCHDOG=1");
+	loop_schedule(agent->loop, &agent->watchdog,
+		      clock_monotonic() + MAX(period / 3, 10 * MILLISECOND));
+}
+
+static struct pipeline *create_pipeline(struct agent *agent, struct error *err)
+{
+	const struct config *c = agent->config;
+	int64_t period = SECOND / c->frequency;
+	struct pipeline_config pipeline = {
+		.recorder = { .perf = agent->site.perf,
+			      .parent_dir = agent->site.recording_dir,
+			      .period = period,
+			      .stack_bytes = c->stacks == STACKS_FP ? 0 : c->stack_size,
+			      .budget = c->recording_size,
+			      .timeout = c->perf_timeout,
+			      .memory_limit = c->perf_memory },
+		.folding = { .fold = { .live = true,
+				       .no_inline = c->no_inline,
+				       .confined = true,
+				       .symbol_budget = (size_t)c->symbol_memory,
+				       .pins = agent->pins,
+				       .debuginfod_cache = agent->site.debuginfod_cache },
+			     .base_period = period,
+			     .keep_dir = c->keep_dir,
+			     .keep_cap = c->keep_size,
+			     .host = c->host,
+			     .labels = &c->labels,
+			     .notices = &agent->site.notices,
+			     .filter = c->filter,
+			     .gpu = agent->gpu },
+		.interval = c->interval,
+		.cpu_limit = c->cpu_limit,
+	};
+	struct pipeline_hooks hooks = { on_perf_started, on_began, on_profile, on_pipeline_finished,
+					agent };
+	return pipeline_create(&pipeline, agent->loop, agent->workers, hooks, err);
+}
+
+static bool assemble(struct agent *a, struct error *err)
+{
+	const struct config *c = a->config;
+	struct control_hooks hooks = { report_health, report_readiness, report_metrics, a };
+	// The exporter is last, because once it exists the loop must run until it has finished.
+	return site_init(&a->site, c, err) && (a->loop = loop_create(err)) &&
+	       signals_watch(&a->signals, a->loop, err) &&
+	       (a->control = control_create(c, a->loop, hooks, err)) &&
+	       (a->workers = workers_create(a->loop, (unsigned)c->workers, err)) &&
+	       (a->pins = pins_create(c->interval + PIN_MARGIN, err)) &&
+	       (a->gpu = gpu_create(c->gpu, a->loop, c->interval, err)) &&
+	       (a->pipeline = create_pipeline(a, err)) &&
+	       (a->exporter =
+			exporter_create(c->export, a->site.state_dir, a->loop, a->workers, err));
+}
+
+static void dismantle(struct agent *agent)
+{
+	control_destroy(agent->control);
+	exporter_destroy(agent->exporter);
+	pipeline_destroy(agent->pipeline);
+	gpu_destroy(agent->gpu);
+	watcher_destroy(agent->watcher);
+	pins_destroy(agent->pins);
+	workers_destroy(agent->workers);
+	signals_unwatch(&agent->signals, agent->loop);
+	loop_destroy(agent->loop);
+	site_deinit(&agent->site);
+}
+
+int agent_run(const struct config *config)
+{
+	struct agent agent = { config, .site.state_dir = -1,
+			       .signals = { { -1 }, on_signal, &agent },
+			       .duration = { begin_ending, &agent },
+			       .watchdog = { feed_watchdog, &agent } };
+	signals_hold();
+	struct error err;
+	if (assemble(&agent, &err)) {
+		feed_watchdog(&agent);
+		while (!agent.ended)
+			loop_turn(agent.loop);
+	} else {
+		fail(&agent, &err);
+	}
+	dismantle(&agent);
+	return agent.status;
+}
