@@ -13,7 +13,7 @@
 #include "symbols/sandbox.h"
 
 #define MAX_FILES 8192 // With their debug files, well under the kernel's limit on mappings.
-// One file may go this far past the budget, which leaves room to inflate its debug sections.
+// One file may go this far past the budget, which leaves room to index millions of symbols.
 #define ONE_FILE_ALLOWANCE (192 * MIB)
 
 // False when the parent has gone.
@@ -47,13 +47,15 @@ static bool reply(enum parser_call call, enum parser_status status, struct parse
 	return writev(PARSER_SOCKET, parts, ARRAY_SIZE(parts)) > 0;
 }
 
-static bool confine(struct parser_results results)
+static bool confine(struct parser_files *files, struct parser_results results)
 {
 	struct parser_request request;
 	SCOPED(fd_release) int fd = -1;
 	size_t data_size;
 	if (!receive(&request, &fd))
 		return false;
+	// More would be dropped for the budget, and inflated again, at every change of file.
+	files->unpack_limit = request.value / 2;
 	bool confined = parser_memory_start(request.value, &data_size, results.err) &&
 			sandbox_enter(PARSER_SOCKET, data_size + request.value + ONE_FILE_ALLOWANCE,
 				      results.err);
@@ -81,7 +83,7 @@ int parser_child_main(void)
 	struct parser_results results = { .info = &info, .answer = &answer, .err = &err };
 	prctl(PR_SET_NAME, "perfsnap-parser");
 	mallopt(M_MMAP_THRESHOLD, 128 * KIB); // Fixed, so that large blocks are always given back.
-	if (!confine(results))
+	if (!confine(&files, results))
 		return 1;
 	struct parser_request request;
 	for (int fd = -1; receive(&request, &fd); keep_to_budget(&files)) {

@@ -32,6 +32,8 @@ static bool open_file(struct parser_files *files, uint64_t handle, int fd,
 	struct binary *binary = binary_create(fd, results.err);
 	if (!binary)
 		return false;
+	if (files->unpack_limit)
+		binary_limit_unpacking(binary, files->unpack_limit);
 	struct file *file = mem_zeroed(1, sizeof(*file));
 	*file = (struct file){ .binary = binary, .last_used = ++files->clock };
 	map_put_pointer(&files->by_handle, handle, file);

@@ -6,6 +6,7 @@
 
 struct parser_files {
 	struct map by_handle;
+	size_t unpack_limit; // For each file's compressed DWARF; 0 for the default.
 	uint64_t clock; // Counts uses.
 };
 

@@ -87,7 +87,6 @@ static int add_rules(scmp_filter_ctx filter, int socket)
 		int call;
 		struct scmp_arg_cmp test;
 	} only_if[] = {
-		{ SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0) },
 		{ SCMP_SYS(mprotect), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0) },
 		{ SCMP_SYS(madvise), SCMP_A2(SCMP_CMP_LE, MADV_DONTNEED, 0) },
 		{ SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_GETFD, 0) },
@@ -99,6 +98,10 @@ static int add_rules(scmp_filter_ctx filter, int socket)
 		{ SCMP_SYS(tgkill), SCMP_A0(SCMP_CMP_EQ, getpid(), 0) }, // abort()
 	};
 	int code = seccomp_rule_add(filter, SCMP_ACT_TRAP, SCMP_SYS(newfstatat), 0);
+	if (!code) // The limit on data does not count shared memory or stacks.
+		code = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 2,
+					SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0),
+					SCMP_A3(SCMP_CMP_MASKED_EQ, MAP_SHARED | MAP_GROWSDOWN, 0));
 	for (size_t i = 0; !code && i < ARRAY_SIZE(always); i++)
 		code = seccomp_rule_add(filter, SCMP_ACT_ALLOW, always[i], 0);
 	for (size_t i = 0; !code && i < ARRAY_SIZE(only_if); i++)
