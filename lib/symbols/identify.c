@@ -66,9 +66,10 @@ static void check_listed_id(struct workshop *shop, const struct origin *origin,
 	if (!finder_next(&shop->finder, claim->device, &places, &found))
 		return;
 	const struct file_state *state = &found.file.state;
-	bool replaced = state->ctime > witness->time;
+	int64_t changed = locate_change_time(state);
+	bool replaced = changed > witness->time;
 	bool hidden = claim->inode && state->inode != claim->inode;
-	if (state->ctime <= origin->ended && (replaced || hidden))
+	if (changed <= origin->ended && (replaced || hidden))
 		claim->listed_id.size = 0;
 }
 

@@ -26,18 +26,27 @@ static int64_t nanoseconds(struct statx_timestamp time)
 bool locate_state(int fd, struct file_state *state)
 {
 	struct statx status;
-	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status) < 0)
+	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS | STATX_BTIME,
+		  &status) < 0)
 		return false;
-	*state =
-		(struct file_state){ makedev(status.stx_dev_major, status.stx_dev_minor),
-				     status.stx_ino, status.stx_size, nanoseconds(status.stx_mtime),
-				     nanoseconds(status.stx_ctime) };
+	*state = (struct file_state){ makedev(status.stx_dev_major, status.stx_dev_minor),
+				      status.stx_ino,
+				      status.stx_size,
+				      status.stx_nlink,
+				      nanoseconds(status.stx_btime),
+				      nanoseconds(status.stx_mtime),
+				      nanoseconds(status.stx_ctime) };
 	return S_ISREG(status.stx_mode) && status.stx_size >= SMALLEST_ELF;
 }
 
+// Only the ctime cannot be set back. But a new link moves it too, and `perf record` links every
+// binary that it has seen into its cache.
 int64_t locate_change_time(const struct file_state *state)
 {
-	return state->ctime > clock_wall() ? 0 : state->ctime;
+	int64_t time = state->ctime;
+	if (state->links > 1)
+		time = MIN(time, MAX(state->born, state->mtime));
+	return time > clock_wall() ? 0 : time;
 }
 
 // The folders from the root down. Going up is going back, so a rename cannot lead outside.
@@ -124,8 +133,8 @@ static bool consider(const struct search *search, int fd, enum evidence evidence
 		since = MIN(since, search->witness->time);
 	if (since > search->witness->time)
 		return false;
-	*search->out =
-		(struct located){ fd_take(&held), state, since, exact || evidence == STILL_MAPPED };
+	bool certain = evidence == STILL_MAPPED || (exact && state.ctime <= search->witness->time);
+	*search->out = (struct located){ fd_take(&held), state, since, certain };
 	return true;
 }
 

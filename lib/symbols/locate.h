@@ -25,21 +25,21 @@ struct witness {
 };
 
 struct file_state {
-	uint64_t device, inode, size;
-	int64_t mtime, ctime;
+	uint64_t device, inode, size, links;
+	int64_t born, mtime, ctime;
 };
 
 struct located {
 	int fd;
 	struct file_state state;
 	int64_t since; // Unix nanoseconds. The contents are right for mappings from then on.
-	bool certain; // Otherwise the device differs, as it may on overlayfs and btrfs.
+	bool certain; // Otherwise it has been linked since, or its device differs, as on btrfs.
 };
 
 // False unless it is a regular file that could hold code. It asks no server.
 bool locate_state(int fd, struct file_state *state);
 
-// When the file last changed in any way; 0 if that lies in the future, as after a clock was set.
+// When the contents may last have changed; 0 if that lies in the future, as after a clock was set.
 int64_t locate_change_time(const struct file_state *state);
 
 // Resolves `path` as a process whose root is the folder `root` would, so that no link or ".."

@@ -165,9 +165,10 @@ bool pins_find(struct pins *pins, const struct file_claim *claim, int64_t time, 
 	struct file_state now;
 	if (fd < 0 || !locate_state(fd, &now))
 		return false;
-	// Deleting or renaming it changes only the ctime.
-	if (now.size != pinned.state.size || now.mtime != pinned.state.mtime)
-		pinned.since = locate_change_time(&now);
+	// Deleting it moves the ctime, but so does writing to it and setting the mtime back.
+	if (now.size != pinned.state.size || now.mtime != pinned.state.mtime ||
+	    (now.ctime != pinned.state.ctime && now.links == pinned.state.links))
+		pinned.since = now.ctime > clock_wall() ? 0 : now.ctime;
 	else
 		pinned.since -= MILLISECOND; // The watcher's record has a time of its own.
 	if (pinned.since > time)
