@@ -72,13 +72,17 @@ bool file_publish(int dir, const char *name, const void *data, size_t size, mode
 bool file_make_dirs(const char *path, mode_t mode, struct error *err)
 {
 	SCOPED(mem_release) char *part = mem_string(path);
-	for (char *slash = part; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
+	for (char *slash = part;
+	     *slash && (slash = strchr(slash + 1, '/')) && slash[strspn(slash, "/")];) {
 		*slash = 0;
 		mkdir(part, 0755); // The last mkdir reports any failure.
 		*slash = '/';
 	}
 	if (mkdir(path, mode) < 0 && errno != EEXIST)
 		return error_set(err, errno, "create folder %s: %m", path);
+	struct stat status;
+	if (stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
+		return error_set(err, ENOTDIR, "%s must be a folder, not a file", path);
 	return true;
 }
 

@@ -65,7 +65,7 @@ static bool take_quantity(const char **text, const struct unit *units, int64_t *
 		if (sum > (long double)(INT64_MAX / 2))
 			return false;
 		*total = (int64_t)sum;
-		*text = end + length;
+		*text = end + length + strspn(end + length, " ");
 		return true;
 	}
 	return false;
@@ -111,8 +111,9 @@ static bool parse_rfc3339(const char *text, int64_t *ns)
 	rest = *rest == 'z' ? rest + 1 : strptime(rest, "%z", &zone);
 	if (!rest || *rest)
 		return false;
-	int day = fields.tm_mday;
-	*ns = (timegm(&fields) - zone.tm_gmtoff) * SECOND + fraction;
+	int day = fields.tm_mday, leap = fields.tm_sec == 60;
+	fields.tm_sec -= leap;
+	*ns = (timegm(&fields) + leap - zone.tm_gmtoff) * SECOND + fraction;
 	return day == fields.tm_mday; // timegm() turns 30 February into March.
 }
 

@@ -204,7 +204,7 @@ TEST(wrong_usage_names_the_flag)
 	assert_contains(err.text, "--ca-file needs a --collector that starts with https://");
 	temp_folder_write("out", "a file");
 	assert_null(exporter_create(rig.config, rig.state_dir, rig.loop, rig.workers, &err));
-	assert_string_equal(err.text, "--output: write in folder out: Not a directory");
+	assert_string_equal(err.text, "--output: out must be a folder, not a file");
 }
 
 int main(void)
