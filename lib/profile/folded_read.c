@@ -108,6 +108,8 @@ static void read_header(struct reader *r, const char *text)
 	if (*text != '#' || *start != '{' || length > FOLDED_MAX_LINE)
 		return;
 	json_auto_t *header = json_loadb(start, length, JSON_DECODE_INT_AS_REAL, NULL);
+	if (!json_object_get(header, "start_time"))
+		return;
 	const json_t *metadata = json_object_get(header, "metadata");
 	const json_t *indexed = json_object_get(header, "application_metadata_enabled");
 	const char *version = json_string_value(
@@ -163,7 +165,7 @@ static uint32_t read_frames(struct reader *r, const char *at, const char *end)
 		process.labels = profile_label_set(profile, &label, 1);
 	}
 	length = take_field(&at, end, &field);
-	process.name = profile_string_sized(profile, field, length);
+	process.name = reader_process_name(profile, profile_string_sized(profile, field, length));
 	r->frames.count = 0;
 	if (process.name)
 		vec_push(&r->frames,

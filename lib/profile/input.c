@@ -28,7 +28,7 @@ static bool read_text(const uint8_t *data, size_t size, bool cut, size_t memory,
 	while ((cut || has_nul) && text.size && text.data[text.size - 1] != '\n')
 		text.size--;
 	bool ok = folded_read(buf_text(&text), memory, profile, err);
-	if (has_nul && !profile->samples.count)
+	if ((cut || has_nul) && !profile->samples.count)
 		return error_set(err, ENOMSG, KNOWN_FORMATS);
 	if (has_nul && ok)
 		return error_set(err, EBADMSG, "offset %zu: the text turns into binary data",

@@ -222,7 +222,7 @@ static void read_labels(struct reader *r, const Pprof__Sample *in, struct profil
 		}
 		const char *key = text_at(r, label->key), *text = profile_text(r->out, value);
 		if (strcmp(key, "process") == 0)
-			process.name = value;
+			process.name = reader_process_name(r->out, value);
 		else if (strcmp(key, "thread") == 0)
 			thread.name = value;
 		else if (!(strcmp(key, "pid") == 0 && take_id(text, &process.pid)) &&

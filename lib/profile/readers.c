@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/units.h"
+#include "profile/grouping.h"
 #include "profile/tree.h"
 
 uint32_t reader_stack(struct profile *profile, const uint32_t *frames, size_t count,
@@ -32,6 +33,11 @@ uint32_t reader_named_frame(struct profile *profile, const char *name, size_t le
 	return profile_frame(
 		profile, (struct profile_frame){ .function = profile_function(profile, function),
 						 .kind = kernel ? FRAME_KERNEL : FRAME_NATIVE });
+}
+
+uint32_t reader_process_name(const struct profile *profile, uint32_t name)
+{
+	return strcmp(profile_text(profile, name), UNKNOWN_NAME) == 0 ? 0 : name;
 }
 
 bool reader_check_memory(const struct profile *profile, size_t memory, struct error *err)

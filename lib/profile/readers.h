@@ -21,5 +21,8 @@ uint32_t reader_stack(struct profile *profile, const uint32_t *frames, size_t co
 // A frame by its name in folded text, where a suffix marks the kernel's.
 uint32_t reader_named_frame(struct profile *profile, const char *name, size_t length);
 
+// The string, or 0 if it is what outputs put for a process with no name.
+uint32_t reader_process_name(const struct profile *profile, uint32_t name);
+
 // Fails if the profile has outgrown `memory`.
 bool reader_check_memory(const struct profile *profile, size_t memory, struct error *err);
