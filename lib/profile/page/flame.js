@@ -151,7 +151,9 @@ class Flame {
 
   /** @param {MouseEvent} event */
   nodeAt({ offsetX, offsetY }) {
-    const row = this.rows[Math.floor((offsetY + this.scroller.scrollTop) / ROW_HEIGHT)];
+    const row = this.rows.at(
+      Math.floor(Math.max(offsetY + this.scroller.scrollTop, 0) / ROW_HEIGHT),
+    );
     return row?.find(({ left, width }) => offsetX >= left && offsetX < left + width)?.node;
   }
 }

@@ -18,13 +18,19 @@ const say = (id, text) => {
   element(id, HTMLElement).textContent = text;
 };
 
-/** @type {ProfileData} */
-const profile = JSON.parse(element("profile", HTMLElement).textContent ?? "");
+/** @type {unknown} */
+const parsed = JSON.parse(element("profile", HTMLElement).textContent ?? "");
+const profile = /** @type {ProfileData} */ (parsed);
 const flame = new Flame(profile, element("flame", HTMLCanvasElement));
 const searchBox = element("search", HTMLInputElement);
 const timeline =
   profile.timeline &&
-  new Timeline(profile.timeline, element("load", HTMLCanvasElement), element("series", HTMLCanvasElement), applyRange);
+  new Timeline(
+    profile.timeline,
+    element("load", HTMLCanvasElement),
+    element("series", HTMLCanvasElement),
+    applyRange,
+  );
 
 /** @param {number} value */
 function amount(value) {
@@ -35,7 +41,12 @@ function amount(value) {
 /** @param {number} node */
 function describe(node) {
   const name = profile.names[flame.nameId(node)];
-  say("details", flame.totals[0] ? `${name}: ${amount(flame.totals[node])}, self ${amount(flame.own[node])}` : "No samples.");
+  say(
+    "details",
+    flame.totals[0]
+      ? `${name}: ${amount(flame.totals[node])}, self ${amount(flame.own[node])}`
+      : "No samples.",
+  );
 }
 
 function redraw() {
@@ -97,7 +108,9 @@ function setUpTimeline(charts) {
 }
 
 function listen() {
-  flame.scroller.addEventListener("scroll", () => flame.draw());
+  flame.scroller.addEventListener("scroll", () => {
+    flame.draw();
+  });
   flame.canvas.addEventListener("mousemove", (event) => {
     const node = flame.nodeAt(event);
     flame.canvas.style.cursor = node === undefined ? "" : "pointer";
@@ -126,7 +139,9 @@ say("title", document.title);
 say("summary", profile.summary);
 if (timeline) setUpTimeline(timeline);
 for (const note of profile.notes) {
-  element("notes", HTMLElement).append(Object.assign(document.createElement("li"), { textContent: note }));
+  element("notes", HTMLElement).append(
+    Object.assign(document.createElement("li"), { textContent: note }),
+  );
 }
 listen();
 reset();

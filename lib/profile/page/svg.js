@@ -58,9 +58,13 @@ function highlight(text) {
 if (boxes.length) {
   for (const box of boxes) {
     box.group.setAttribute("cursor", "pointer");
-    box.group.addEventListener("click", () => zoom(box));
+    box.group.addEventListener("click", () => {
+      zoom(box);
+    });
   }
   searchLink.setAttribute("cursor", "pointer");
-  searchLink.addEventListener("click", () => highlight(prompt("Search for") ?? ""));
+  searchLink.addEventListener("click", () => {
+    highlight(prompt("Search for") ?? "");
+  });
   highlight("");
 }

@@ -3,7 +3,16 @@
 /* exported Timeline */
 /* global prepareCanvas */
 
-const LINE_COLOURS = ["#2f7ed8", "#1a9e6e", "#d6452f", "#9467bd", "#c29100", "#17a2b8", "#d4569f", "#7f7f7f"];
+const LINE_COLOURS = [
+  "#2f7ed8",
+  "#1a9e6e",
+  "#d6452f",
+  "#9467bd",
+  "#c29100",
+  "#17a2b8",
+  "#d4569f",
+  "#7f7f7f",
+];
 const AXIS_HEIGHT = 14;
 
 /** @param {number} value */
@@ -28,7 +37,8 @@ class Timeline {
     /** @type {SeriesData[]} */
     this.shownSeries = [];
     this.load = new Float64Array(data.slots);
-    for (let at = 0; at < data.cells.length; at += 3) this.load[data.cells[at]] += data.cells[at + 2];
+    for (let at = 0; at < data.cells.length; at += 3)
+      this.load[data.cells[at]] += data.cells[at + 2];
     this.followDrags(loadCanvas, changed);
     this.followDrags(seriesCanvas, changed);
   }
@@ -66,7 +76,11 @@ class Timeline {
     for (let from = 0; from < this.data.slots; from += size) {
       const slots = this.load.subarray(from, from + size);
       const perMillisecond = slots.reduce((a, b) => a + b, 0) / (slots.length * this.data.slot);
-      bars.push({ from, size: slots.length, height: perMillisecond * (this.data.cpuPerValue || 1000) });
+      bars.push({
+        from,
+        size: slots.length,
+        height: perMillisecond * (this.data.cpuPerValue || 1000),
+      });
     }
     return bars;
   }
@@ -135,7 +149,11 @@ class Timeline {
     for (let time = 0; time < this.duration - wanted / 3; time += step) {
       const x = (time / this.duration) * width;
       context.fillRect(x, height - AXIS_HEIGHT, 1, 4);
-      context.fillText(`${Number((time / 1000).toPrecision(6))}s`, x + 3, height - AXIS_HEIGHT / 2 + 1);
+      context.fillText(
+        `${Number((time / 1000).toPrecision(6))}s`,
+        x + 3,
+        height - AXIS_HEIGHT / 2 + 1,
+      );
     }
   }
 
@@ -148,11 +166,16 @@ class Timeline {
   legend() {
     return this.shownSeries.map(({ labels }, line) => {
       const own = Object.entries(labels).filter(
-        ([key, value]) => key === "gpu" || this.shownSeries.some((other) => other.labels[key] !== value),
+        ([key, value]) =>
+          key === "gpu" || this.shownSeries.some((other) => other.labels[key] !== value),
       );
       const short = own.filter(([key]) => ["host", "gpu", "pid", "sensor", "clock"].includes(key));
       const text = (short.length ? short : own).map((pair) => pair.join("=")).join(" ");
-      return { colour: LINE_COLOURS[line % LINE_COLOURS.length], text, title: own.map((pair) => pair.join("=")).join(" ") };
+      return {
+        colour: LINE_COLOURS[line % LINE_COLOURS.length],
+        text,
+        title: own.map((pair) => pair.join("=")).join(" "),
+      };
     });
   }
 }
