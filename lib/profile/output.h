@@ -25,7 +25,7 @@ struct output_format {
 	bool (*write)(const struct profile *profile, const struct output_options *options,
 		      struct buf *out, struct error *err);
 	bool every_event; // It holds all events side by side, unless the options name one.
-	bool shows_times; // It needs each sample's time, and the series.
+	bool shows_times; // Without it, samples may be added up and series dropped beforehand.
 };
 
 // NULL means *err is set, and lists the names.

@@ -7,7 +7,6 @@
 #include "profile/snapshot.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/flags.h"
-#include "tools/collector/api.h"
 
 // The collector has a time limit of its own, and says when it is hit.
 #define PATIENCE (10 * MINUTE)
@@ -56,7 +55,7 @@ static struct profile *fetch(struct client *client, const struct flags *flags, s
 {
 	SCOPED(mem_release) char *since = mem_printf("%019" PRId64, flags->view.since);
 	SCOPED(mem_release) char *until = mem_printf("%019" PRId64, flags->view.until);
-	const char *times = api_format_needs_times(flags->format) ? "true" : "false";
+	const char *times = flags->format->shows_times ? "true" : "false";
 	const char *query[] = {
 		"format",      "snap",	"times", times,	  "select",
 		flags->select, "since", since,	 "until", flags->until ? until : NULL,

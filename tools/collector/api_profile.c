@@ -1,5 +1,5 @@
 // The merged profile, in any output format.
-#include "tools/collector/api.h"
+#include "profile/output.h"
 #include "tools/collector/query.h"
 
 // Folded text spells out every stack, so it can be far larger than the profile behind it.
@@ -29,7 +29,7 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 	struct output_options options = { .event = query_text(query, "event"),
 					  .value = query_text(query, "value"),
 					  .group_by = query_text(query, "group_by") };
-	bool times = api_format_needs_times(format);
+	bool times = format->shows_times;
 	if (!query_switch(query, "times", &times, err) ||
 	    !query_switch(query, "no_inline", &options.no_inline, err))
 		return false;
