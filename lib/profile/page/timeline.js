@@ -69,8 +69,8 @@ class Timeline {
 
   /** CPUs in use, or else value per second, for each bar. */
   bars() {
-    // A bar narrower than a few periods would show the sampling, not the load.
-    const shortest = (4 * this.data.cpuPerValue) / this.data.slot;
+    // A bar narrower than ten periods would show the sampling, not the load.
+    const shortest = (10 * this.data.cpuPerValue) / this.data.slot;
     const size = Math.ceil(Math.max((5 * this.data.slots) / this.loadCanvas.clientWidth, shortest));
     const bars = [];
     for (let from = 0; from < this.data.slots; from += size) {
