@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from support.browser import browser, page  # noqa: F401
 from support.programs import BUILD
 
 os.environ.setdefault("UBSAN_OPTIONS", "print_stacktrace=1")

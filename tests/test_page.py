@@ -1,12 +1,11 @@
 """The collector's page, in Chromium."""
 
 import re
-import shutil
 import time
 import urllib.parse
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from support import fleet
 from support.collector import Collector
@@ -15,8 +14,6 @@ from support.programs import parse_folded
 from support.snapshots import MS, SECOND, Frame, Sample, Series, Snapshot
 
 ROW = 20  # Pixels of one frame.
-PATIENCE = 60_000
-expect.set_options(timeout=PATIENCE)
 
 
 def ten_seconds():
@@ -35,31 +32,6 @@ def ten_seconds():
         points = [(T0 + t * MS, first if t < 5000 else second) for t in range(0, 10_000, 100)]
         snapshot.series.append(Series("gpu_utilization", "percent", {"gpu": str(gpu)}, points))
     return snapshot
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if not chromium:
-        pytest.skip("there is no chromium on the PATH")
-    with sync_playwright() as playwright:
-        # It is to talk to the test's collector and nothing else.
-        offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        yield playwright.chromium.launch(executable_path=chromium, args=offline)
-
-
-@pytest.fixture
-def page(browser):
-    """The test fails on a script error or a breach of the page's content security policy."""
-    with browser.new_context(
-        viewport={"width": 1200, "height": 900}, timezone_id="Asia/Tokyo", locale="en-US"
-    ) as context:
-        context.set_default_timeout(PATIENCE)
-        opened, problems = context.new_page(), []
-        opened.on("pageerror", lambda error: problems.append(error))
-        opened.on("console", lambda line: "Policy" in line.text and problems.append(line.text))
-        yield opened
-    assert not problems
 
 
 @pytest.fixture(scope="module")

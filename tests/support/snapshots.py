@@ -91,7 +91,7 @@ class Snapshot:
 
 
 def deltas(values):
-    return [b - a for a, b in itertools.pairwise([0, *values])]
+    return [(b - a + 2**63) % 2**64 - 2**63 for a, b in itertools.pairwise([0, *values])]
 
 
 def fill(table, rows, columns):

@@ -1,5 +1,6 @@
 // Folded text, gzip and snapshots as inputs: awkward, damaged and too large.
 
+#include "base/file.h"
 #include "base/text.h"
 #include "profile/gzip.h"
 #include "profile/input.h"
@@ -8,6 +9,7 @@
 #include "unit.h"
 
 #define BYTES(text) text, sizeof(text) - 1
+#define VERSION_1 "tests/data/snapshot-version-1/"
 
 // The input as folded text, then a line for each notice, and one for the error.
 static char *reading_of(const void *data, size_t size, size_t memory, struct output_options options)
@@ -211,6 +213,20 @@ TEST(no_flipped_bit_changes_a_snapshot_unnoticed)
 	}
 }
 
+// The stored file must never be made again: it stands for every snapshot that users have kept.
+TEST(a_snapshot_of_version_1_still_opens_whole)
+{
+	struct error err;
+	SCOPED(buf_deinit) struct buf bytes = { 0 };
+	SCOPED(buf_deinit) struct buf expected = { 0 };
+	if (!file_read(AT_FDCWD, VERSION_1 "every-field.snap", MIB, &bytes, &err) ||
+	    !file_read(AT_FDCWD, VERSION_1 "expected.txt", MIB, &expected, &err))
+		fail_msg("%s; run this from the top of the tree", err.text);
+	SCOPED(profile_release) struct profile *profile = read_copy(bytes.data, bytes.size, &err);
+	require(profile);
+	sketch_expect("version 1", sketch_dump(profile), buf_text(&expected));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -221,6 +237,7 @@ int main(void)
 		cmocka_unit_test(
 			a_snapshot_or_pprof_that_is_cut_anywhere_is_refused_with_an_offset),
 		cmocka_unit_test(no_flipped_bit_changes_a_snapshot_unnoticed),
+		cmocka_unit_test(a_snapshot_of_version_1_still_opens_whole),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
