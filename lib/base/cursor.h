@@ -33,7 +33,7 @@ static inline const uint8_t *cursor_take(struct cursor *c, uint64_t count, size_
 		return NULL;
 	}
 	c->pos += bytes;
-	return c->data + c->pos - bytes;
+	return c->data ? c->data + c->pos - bytes : NULL;
 }
 
 static inline void cursor_copy(struct cursor *c, void *out, size_t size)
