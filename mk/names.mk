@@ -7,3 +7,7 @@ $(BUILD)/drivers/names: $(BUILD)/obj/tests/drivers/names.o $(BUILD)/lib.a
 	@$(LINK) $^ $(LIBS) -o $@
 
 test-programs: $(BUILD)/drivers/names
+
+.PHONY: bench-names
+bench-names: $(BUILD)/drivers/names
+	@$(SYSTEM_PYTHON) tools/bench/big_binary.py --driver $<

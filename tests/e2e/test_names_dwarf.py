@@ -199,3 +199,29 @@ def test_long_template_names_leave_room_for_every_frame(tmp_path):
     library = build(tmp_path / "deep.so", "g++ -O2 -g -shared -fPIC", tmp_path / "deep.cc")
     deepest = max(names_at(library, code_of(library, "hot")), key=len)
     assert deepest == ("hot", *["Step<...>::run"] * 31)
+
+
+@pytest.mark.parametrize("form", ["indexed", "with no index", "dwz"])
+def test_more_units_than_are_kept_at_once(tmp_path, form):
+    unit = build(tmp_path / "calls.o", "gcc -O2 -g -fwhole-program -c", "calls.c")
+    copy(unit, unit, "--localize-symbol=main")
+    library = build(
+        tmp_path / "many.so", "gcc -shared -nostdlib -fuse-ld=lld -Wl,--build-id", *[unit] * 1500
+    )
+    listing = run("llvm-nm", library).stdout
+    starts = [int(start, 16) for start in re.findall(r"(\w+) t hot", listing)]
+    random.Random(1).shuffle(starts)
+    hot = code_of(library, "hot")
+    answers = look_up(library, hot)
+    deepest = max(answers, key=len)
+    assert len(starts) == 1500 and len(deepest) == 3
+
+    flags = []
+    if form == "with no index":
+        copy(library, library, "--remove-section=.debug_aranges")
+    if form == "dwz":
+        flags = ["--alt", tmp_path / "common"]
+        run("dwz", "-m", flags[1], library, shutil.copy(library, tmp_path / "other.so"))
+        assert describe(library)["alt_path"]
+    addresses = [start + answers.index(deepest) for start in starts]
+    assert set(look_up(library, addresses, *flags)) == {deepest}
