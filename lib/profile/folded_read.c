@@ -185,7 +185,7 @@ static uint32_t read_frames(struct reader *r, const char *at, const char *end)
 // Returns what is wrong with the line, or NULL.
 static const char *read_line(struct reader *r, const char *line, size_t length)
 {
-	long double values[2], magnitude = r->magnitude;
+	long double values[2] = { 0 }, magnitude = r->magnitude;
 	for (size_t i = 0; i < r->columns; i++) {
 		if (!take_number(line, &length, &values[i]))
 			return "does not end in a space and a count, such as 12 or 1.5";

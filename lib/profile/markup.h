@@ -7,7 +7,7 @@
 #define EMBEDDED_TEXT(name, file)                                               \
 	__asm__(".pushsection .rodata." #name ", \"a\"\n" #name ":\n"           \
 		".incbin \"lib/profile/page/" file "\"\n.byte 0\n.popsection"); \
-	extern const char name[] __attribute__((visibility("hidden")))
+	extern const char(name)[] __attribute__((visibility("hidden")))
 
 // Appends any bytes as text that is safe in an element or a quoted attribute, of XML or HTML.
 void markup_append_text(struct buf *out, const char *text, size_t size);

@@ -31,18 +31,18 @@ static bool snap_write(const struct profile *profile, const struct output_option
 }
 
 static const struct output_format formats[] = {
-	{ "folded", EXTENSIONS(".folded", ".collapsed", ".col"), PLAIN_TEXT, false, folded_write },
-	{ "top", EXTENSIONS(".top"), PLAIN_TEXT, false, top_write },
+	{ "folded", EXTENSIONS(".folded", ".collapsed", ".col"), PLAIN_TEXT, folded_write },
+	{ "top", EXTENSIONS(".top"), PLAIN_TEXT, top_write },
 	{ "pprof", EXTENSIONS(".pb.gz", ".pprof", ".pprof.gz", ".pgo", ".prof"),
-	  "application/octet-stream", true, pprof_write, true },
-	{ "otlp", EXTENSIONS(".otlp", ".otlp.pb"), "application/x-protobuf", true, otlp_write,
-	  true },
-	{ "speedscope", EXTENSIONS(".json", ".speedscope"), "application/json", false,
-	  speedscope_write },
-	{ "svg", EXTENSIONS(".svg"), "image/svg+xml", false, svg_write },
-	{ "html", EXTENSIONS(".html", ".htm"), "text/html; charset=utf-8", false, html_write,
+	  "application/octet-stream", pprof_write, .binary = true, .every_event = true },
+	{ "otlp", EXTENSIONS(".otlp", ".otlp.pb"), "application/x-protobuf", otlp_write,
+	  .binary = true, .every_event = true },
+	{ "speedscope", EXTENSIONS(".json", ".speedscope"), "application/json", speedscope_write },
+	{ "svg", EXTENSIONS(".svg"), "image/svg+xml", svg_write },
+	{ "html", EXTENSIONS(".html", ".htm"), "text/html; charset=utf-8", html_write,
 	  .shows_times = true },
-	{ "snap", EXTENSIONS(".snap"), SNAPSHOT_CONTENT_TYPE, true, snap_write, true, true },
+	{ "snap", EXTENSIONS(".snap"), SNAPSHOT_CONTENT_TYPE, snap_write, .binary = true,
+	  .every_event = true, .shows_times = true },
 };
 
 const struct output_format *output_format_named(const char *name, struct error *err)

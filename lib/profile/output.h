@@ -20,10 +20,10 @@ struct output_format {
 	const char *name; // For -f.
 	const char *const *extensions; // NULL-terminated, each with its dot.
 	const char *content_type;
-	bool binary;
 	// Appends to `out`. Fails with EINVAL for an event or value that the profile lacks.
 	bool (*write)(const struct profile *profile, const struct output_options *options,
 		      struct buf *out, struct error *err);
+	bool binary;
 	bool every_event; // It holds all events side by side, unless the options name one.
 	bool shows_times; // Without it, samples may be added up and series dropped beforehand.
 };

@@ -58,6 +58,7 @@ TEST(descriptors_may_trade_places_and_no_other_is_inherited)
 	int out[2];
 	require(pipe2(out, O_CLOEXEC) == 0 && out[1] < CHILD_MAX_FDS - 1);
 	SCOPED(fd_release) int stray = dup2(out[0], 9);
+	require(stray == 9);
 	struct child_spec spec = SHELL("echo moved >&7; test ! -e /proc/$$/fd/9");
 	spec.fd_count = CHILD_MAX_FDS;
 	for (int i = 0; i < CHILD_MAX_FDS; i++)
