@@ -34,6 +34,12 @@ bool flat_is_kernel_path(const char *path)
 	       strcmp(path, "vmlinux") == 0 || text_ends_with(path, ".ko") || strstr(path, ".ko.");
 }
 
+bool flat_is_program_path(const char *path)
+{
+	return *path && *path != '[' && !strstr(basename(path), ".so") &&
+	       !flat_is_kernel_path(path);
+}
+
 static uint32_t mapping_of(struct builder *b, const struct profile_frame *frame)
 {
 	struct flat *flat = b->flat;
@@ -174,6 +180,24 @@ static bool add_sample(struct builder *b, const struct profile_sample *sample, s
 	return true;
 }
 
+// Readers take the first mapping for the main program, so it goes to the one in most stacks.
+static void map_main_program(struct builder *b)
+{
+	const struct profile *from = b->from, *to = b->flat->profile;
+	SCOPED(mem_release) uint32_t *uses = mem_zeroed(from->modules.count, sizeof(*uses));
+	uint32_t most = 0, example = 0;
+	for (uint32_t stack = 1; stack < from->stacks.count; stack++) {
+		uint32_t module = from->frames.items[from->stacks.items[stack].frame].module;
+		if (++uses[module] > most &&
+		    flat_is_program_path(profile_text(from, from->modules.items[module].path))) {
+			most = uses[module];
+			example = stack;
+		}
+	}
+	uint32_t copy = copier_stack(&b->copier, example);
+	mapping_of(b, &to->frames.items[to->stacks.items[copy].frame]);
+}
+
 static void choose_events(struct builder *b)
 {
 	struct measure *measure = &b->flat->measure;
@@ -218,6 +242,7 @@ bool flat_init(struct flat *flat, const struct profile *profile,
 	    !grouping_init(&b.grouping, options->group_by, false, err))
 		return false;
 	choose_events(&b);
+	map_main_program(&b);
 	vec_each(sample, &profile->samples)
 		if (flat->measure.shown[sample->event] && !add_sample(&b, sample, err))
 			return false;

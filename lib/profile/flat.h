@@ -49,3 +49,5 @@ static inline const uint32_t *flat_stack(const struct flat *flat, uint32_t stack
 
 // Whether a mapping's path says that it is the kernel's.
 bool flat_is_kernel_path(const char *path);
+// Whether it looks like a program's, and not a library's or the kernel's.
+bool flat_is_program_path(const char *path);

@@ -83,9 +83,8 @@ static void read_mappings(struct reader *r)
 	for (size_t i = 0; i < r->in->n_mappings; i++)
 		put_id(r, &r->mappings, r->in->mappings[i]->id, (uintptr_t)r->in->mappings[i]);
 	const char *path = r->in->n_mappings ? text_at(r, r->in->mappings[0]->path) : "";
-	const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-	if (*path != '[' && !strstr(name, ".so") && !flat_is_kernel_path(path))
-		r->program = profile_string(r->out, name);
+	if (flat_is_program_path(path))
+		r->program = profile_string(r->out, basename(path));
 }
 
 // What a location's frames have in common.

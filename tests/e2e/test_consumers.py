@@ -93,6 +93,12 @@ def test_go_reads_our_pprof(convert):
     assert "/usr/bin/shop 0123abcd" in go_pprof(path, "-raw")
 
 
+def test_go_takes_the_program_for_the_main_binary(convert):
+    snapshot = shop()
+    snapshot.samples = snapshot.samples[600:]  # The first is now in the kernel.
+    assert go_pprof(convert("a.pb.gz", snapshot), "-top").startswith("File: shop\n")
+
+
 def test_we_read_what_go_writes(convert, tmp_path):
     ours, theirs = convert("a.pb.gz", shop()), tmp_path / "merged"
     go_pprof(ours, "-proto", f"-output={theirs}", ours)
