@@ -16,7 +16,7 @@ struct walk {
 	enum profile_kind kind;
 	int64_t since, until;
 	int64_t after_start, after_seq; // The last row that was read.
-	struct store_entry page[PAGE_ROWS];
+	struct store_entry *page; // Of PAGE_ROWS. On the stack, it would outgrow a stack copy.
 	size_t count;
 };
 
@@ -67,7 +67,8 @@ static bool walk_entries(sqlite3 *db, enum profile_kind kind, int64_t since, int
 	if (!sql_number(db, "SELECT max(end_ns - start_ns) FROM snapshot WHERE kind = ?",
 			SQL_NUMBERS(kind), &longest, err))
 		return false;
-	struct walk walk = { db, kind, since, until, .after_start = MAX(since, 0) - longest };
+	SCOPED(mem_release) struct store_entry *page = mem_zeroed(PAGE_ROWS, sizeof(*page));
+	struct walk walk = { db, kind, since, until, MAX(since, 0) - longest, .page = page };
 	do {
 		if (!read_page(&walk, err))
 			return false;
