@@ -152,8 +152,9 @@ def test_the_flame_graph_adds_up_to_the_samples(loaded):
     assert totals[key] == sum(s.weight for s in writes)
     assert (graph["event"], graph["unit"]) == ("cpu-clock", "nanoseconds")
     assert graph["samples"] == len(chosen)
-    assert graph["cut_samples"] == sum("[truncated]" in repr(s.frames) for s in chosen)
-    assert graph["unnamed_samples"] == sum("libz" in repr(s.frames) or not s.frames for s in chosen)
+    assert graph["cut_weight"] == sum(s.weight for s in chosen if "[truncated]" in repr(s.frames))
+    unnamed = [s for s in chosen if "libz" in repr(s.frames) or not s.frames]
+    assert graph["unnamed_weight"] == sum(s.weight for s in unnamed)
 
 
 def test_a_node_limit_keeps_the_widest_and_the_total(loaded):

@@ -66,7 +66,7 @@ static void write_nodes(const struct tree *tree, size_t limit, struct buf *out)
 	json_integer(out, "hidden_nodes", hidden);
 }
 
-static void write_sample_counts(const struct measure *measure, struct buf *out)
+static void write_sample_totals(const struct measure *measure, struct buf *out)
 {
 	const struct profile *profile = measure->profile;
 	SCOPED(mem_release) bool *is_cut = mem_zeroed(profile->stacks.count, sizeof(*is_cut));
@@ -84,12 +84,12 @@ static void write_sample_counts(const struct measure *measure, struct buf *out)
 			continue;
 		uint32_t leaf = profile->stacks.items[sample->stack].frame;
 		total_add_count(&samples, sample->count);
-		total_add_count(&cut, is_cut[sample->stack] ? sample->count : 0);
-		total_add_count(&unnamed, profile->frames.items[leaf].function ? 0 : sample->count);
+		total_add(&cut, is_cut[sample->stack] ? sample->weight : 0);
+		total_add(&unnamed, profile->frames.items[leaf].function ? 0 : sample->weight);
 	}
 	json_integer(out, "samples", samples);
-	json_integer(out, "cut_samples", cut);
-	json_integer(out, "unnamed_samples", unnamed);
+	json_integer(out, "cut_weight", cut);
+	json_integer(out, "unnamed_weight", unnamed);
 }
 
 // The time that was not recorded, by reason.
@@ -148,7 +148,7 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 	buf_puts(out, "{");
 	json_text(out, "event", tree.measure.event);
 	json_text(out, "unit", tree.measure.unit);
-	write_sample_counts(&tree.measure, out);
+	write_sample_totals(&tree.measure, out);
 	write_shortfalls(profile, out);
 	write_nodes(&tree, (size_t)limit, out);
 	buf_puts(out, "}\n");

@@ -19,8 +19,8 @@ export interface Flamegraph {
   event: string;
   unit: string;
   samples: number;
-  cut_samples: number;
-  unnamed_samples: number;
+  cut_weight: number;
+  unnamed_weight: number;
   gaps: Record<string, number>;
   losses: Record<string, number>;
   notices: string[];

@@ -3,7 +3,7 @@ import type { Flamegraph } from "./api";
 import { element, part } from "./dom";
 import { count, duration, percent } from "./format";
 
-const TOLERABLE_SHARE = 0.05; // Of samples that are cut or unnamed.
+const TOLERABLE_SHARE = 0.05; // Of the graph, that is cut or unnamed.
 const LOST = /^(lost|dropped|unreadable|unlabelled)_/; // Other losses are only blemishes.
 
 function badge(text: string, poor: boolean, explanation: string): HTMLElement {
@@ -13,12 +13,9 @@ function badge(text: string, poor: boolean, explanation: string): HTMLElement {
 }
 
 export function showQuality(graph: Flamegraph): void {
-  const share = (samples: number, what: string, explanation: string) =>
-    badge(
-      `${percent(samples, graph.samples)} ${what}`,
-      samples > graph.samples * TOLERABLE_SHARE,
-      explanation,
-    );
+  const total = graph.nodes[0]?.[3] ?? 0;
+  const share = (weight: number, what: string, explanation: string) =>
+    badge(`${percent(weight, total)} ${what}`, weight > total * TOLERABLE_SHARE, explanation);
   const losses = Object.entries(graph.losses);
   const counted = ([name, n]: [string, number]) => count(n, name.replaceAll("_", " "));
   const lost = [
@@ -29,8 +26,8 @@ export function showQuality(graph: Flamegraph): void {
     ...(lost.length
       ? lost.map((text) => badge(text, true, "On these hosts, whichever processes are selected."))
       : [badge("Nothing lost", false, "These snapshots report no lost samples and no gaps.")]),
-    share(graph.cut_samples, "cut short", "Samples whose stack does not reach its root."),
-    share(graph.unnamed_samples, "unnamed", "Samples whose innermost frame has no name."),
+    share(graph.cut_weight, "cut short", "Samples whose stack does not reach its root."),
+    share(graph.unnamed_weight, "unnamed", "Samples whose innermost frame has no name."),
   );
 
   const notes = [
