@@ -40,8 +40,6 @@ bool frame_init(struct frame *frame, struct machine *machine, const struct unwin
 	*machine = (struct machine){ .arch = input->arch,
 				     .sp = x86 ? CFI_X86_SP : CFI_ARM64_SP,
 				     .fp = x86 ? CFI_X86_FP : CFI_ARM64_FP,
-				     .callee_saved =
-					     x86 ? CFI_X86_CALLEE_SAVED : CFI_ARM64_CALLEE_SAVED,
 				     .address_mask = x86 ? UINT64_MAX : BIT(48) - 1,
 				     .stack = input->stack };
 	*frame = (struct frame){ 0 };
@@ -154,7 +152,9 @@ enum step frame_step_rule(struct frame *frame, const struct machine *machine,
 	if (cfa <= frame->floor && !frame->interrupted)
 		return STEP_FAILED;
 
-	uint64_t known = (frame->known & machine->callee_saved) | BIT(machine->sp);
+	// Scratch registers are kept. A table relies on one across a call only where the callee is
+	// known to leave it alone, as in OpenSSL's AES-GCM.
+	uint64_t known = (frame->known & ~BIT(CFI_ARM64_LR)) | BIT(machine->sp);
 	size_t count = rule->saved_count;
 	for (size_t i = 0; i < count; i++) {
 		struct cfi_place place = rule->saved[i];

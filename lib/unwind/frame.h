@@ -15,7 +15,6 @@ struct frame {
 struct machine {
 	enum unwind_arch arch;
 	unsigned sp, fp; // Register numbers.
-	uint64_t callee_saved;
 	uint64_t address_mask; // Removes a pointer authentication code.
 	const uint8_t *stack;
 	uint64_t stack_start, stack_size;

@@ -4,7 +4,7 @@
 #include "unwind/frame.h"
 
 #define RETURN_SITE (CFI_ENDS_CALL | CFI_BEFORE_SIGRETURN | CFI_BEFORE_ROOT)
-#define MAX_SEARCH_BYTES 2048
+#define MAX_SEARCH_BYTES 8192
 
 struct walk {
 	const struct unwind_input *input;

@@ -80,6 +80,11 @@ static int in_clone(void *unused)
 // Its assembly keeps the old stack pointer in a slot of the new frame.
 int SHA512_Init(void *state);
 int SHA512_Update(void *state, const void *data, size_t size);
+// And this keeps it in a scratch register, across a call.
+void *EVP_CIPHER_CTX_new(void), *EVP_aes_128_gcm(void);
+int EVP_EncryptInit(void *context, const void *cipher, const void *key, const void *iv);
+int EVP_EncryptUpdate(void *context, void *out, int *out_size, const void *in, int size);
+static void *cipher;
 #endif
 
 APART static void vforks(void)
@@ -103,6 +108,7 @@ APART static void many_frames(void)
 	uint64_t state[32];
 	SHA512_Init(state);
 	SHA512_Update(state, other_stack, 512);
+	EVP_EncryptUpdate(cipher, other_stack, numbers, other_stack, 512);
 #endif
 	clone(in_clone, stepper_child_stack + sizeof(stepper_child_stack), SIGCHLD, NULL);
 	wait(NULL);
@@ -165,6 +171,10 @@ APART static void leaves(void)
 
 int main(void)
 {
+#ifdef WITH_OPENSSL
+	cipher = EVP_CIPHER_CTX_new();
+	EVP_EncryptInit(cipher, EVP_aes_128_gcm(), other_stack, other_stack);
+#endif
 	step_through("main", many_frames, main_top);
 	is_interrupted();
 

@@ -31,7 +31,7 @@ http {{
 
 @dataclasses.dataclass
 class Loaded:
-    pids: list[int]  # The server and its children.
+    pid: int
     client: list[str]  # Loads it for about ten seconds.
 
 
@@ -89,7 +89,7 @@ def postgresql(folder: pathlib.Path) -> Iterator[Loaded]:
     command = f"postgres -D data -h 127.0.0.1 -p {port} -k {folder} -c fsync=off"
     with serving(command, f"pg_isready {where}", folder) as pid:
         run(f"pgbench {where} --initialize --scale=10 postgres", folder)
-        yield Loaded(family(pid), f"pgbench {where} --client=4 --time=10 postgres".split())
+        yield Loaded(pid, f"pgbench {where} --client=4 --time=10 postgres".split())
 
 
 @contextlib.contextmanager
@@ -98,7 +98,7 @@ def redis(folder: pathlib.Path) -> Iterator[Loaded]:
     where = f"-h 127.0.0.1 -p {port}"
     command = f"redis-server --bind 127.0.0.1 --port {port}"
     with serving(command, f"redis-cli {where} ping", folder) as pid:
-        yield Loaded([pid], f"redis-benchmark {where} -q -n 20000 -r 100000".split())
+        yield Loaded(pid, f"redis-benchmark {where} -q -n 20000 -r 100000".split())
 
 
 @contextlib.contextmanager
@@ -116,7 +116,7 @@ def nginx(folder: pathlib.Path) -> Iterator[Loaded]:
     ]
     command = f"nginx -p {folder} -e error.log -c nginx.conf"
     with serving(command, f"wrk -t1 -d1 {http}", folder) as pid:
-        yield Loaded(family(pid), ["sh", "-ec", "; ".join(f"wrk -t1 {load}" for load in loads)])
+        yield Loaded(pid, ["sh", "-ec", "; ".join(f"wrk -t1 {load}" for load in loads)])
 
 
 SERVERS = {"postgresql": postgresql, "redis": redis, "nginx": nginx}

@@ -16,16 +16,35 @@ import servers
 TARGET = 0.97
 DEFAULT_KIB = 16
 LARGEST_COPY = 65528  # The kernel's limit.
+MARKERS = ("[truncated]", "[no stack]")
 
 Counts = collections.Counter[tuple[str, bool]]  # By process, and by whether the stack is whole.
 
 
-def record(path: pathlib.Path, kib: int, what: list[str]) -> None:
-    flags = ["-e", "cpu-clock", "-F", "499", "-m", "16M", "--no-buildid-cache", "-o", str(path)]
-    copies = f"--call-graph=dwarf,{min(kib * 1024, LARGEST_COPY)}"
-    done = subprocess.run(["perf", "record", *flags, copies, *what], capture_output=True, text=True)
+def record(path: pathlib.Path, kib: int, server: int | None, command: list[str]) -> None:
+    """Records the server and its children while the command runs, or else the command."""
+    perf = [
+        "perf",
+        "record",
+        "-e",
+        "cpu-clock",
+        "-F",
+        "499",
+        "-m",
+        "16M",
+        "-B",
+        "-N",
+        "-o",
+        str(path),
+    ]
+    perf.append(f"--call-graph=dwarf,{min(kib * 1024, LARGEST_COPY)}")
+    for _ in range(10):
+        pids = ["-p", ",".join(map(str, servers.family(server)))] if server else []
+        done = subprocess.run([*perf, *pids, "--", *command], capture_output=True, text=True)
+        if "No such process" not in done.stderr:  # A child ended before perf had attached.
+            break
     if done.returncode:
-        sys.exit(f"perf record {' '.join(what)}: {done.stderr}")
+        sys.exit(f"perf record {' '.join(command)}: {done.stderr}")
 
 
 def count(perfsnap: str, path: pathlib.Path) -> Counts:
@@ -35,7 +54,7 @@ def count(perfsnap: str, path: pathlib.Path) -> Counts:
         stack, samples = line.rsplit(" ", 1)
         process, *frames = stack.split(";")
         # A sample with only kernel frames did not reach the root of a program's thread either.
-        is_whole = bool(frames) and frames[0] != "[truncated]" and not frames[0].endswith("_[k]")
+        is_whole = frames[0] not in MARKERS and not frames[0].endswith("_[k]")
         counts[process, is_whole] += int(samples)
     return counts
 
@@ -46,19 +65,19 @@ def share(counts: Counts, process: str | None = None) -> tuple[float, int]:
     return sum(n for whole, n in chosen if whole) / max(total, 1), total
 
 
-def loads(names: list[str], scratch: pathlib.Path) -> Iterator[tuple[str, list[str]]]:
-    """Sets up each load in turn, and gives the arguments that make perf record it."""
+def loads(names: list[str], scratch: pathlib.Path) -> Iterator[tuple[str, int | None, list[str]]]:
+    """Sets up each load in turn, and gives its name, its server if any, and its command."""
     if set(names) & set(servers.SERVERS):
         servers.unpack(scratch / "packages")
     for name in names:
         folder = scratch / name
         folder.mkdir()
         if name == "mixed":
-            yield name, ["--", *mixed_load.prepare(folder)]
+            yield name, None, mixed_load.prepare(folder)
             continue
         shutil.chown(folder, servers.NOBODY, servers.NOBODY)
         with servers.SERVERS[name](folder) as loaded:
-            yield name, ["-p", ",".join(map(str, loaded.pids)), "--", *loaded.client]
+            yield name, loaded.pid, loaded.client
 
 
 def print_row(title: str, results: list[Counts], process: str | None = None) -> None:
@@ -72,7 +91,7 @@ def main() -> int:
     parser.add_argument("--perfsnap", default=str(servers.ROOT / "build/bin/perfsnap"))
     parser.add_argument("--loads", nargs="+", choices=every_load, default=every_load)
     parser.add_argument("--sizes", nargs="+", type=int, default=[8, 16, 32, 64], metavar="KIB")
-    parser.add_argument("--keep", type=pathlib.Path, metavar="DIR", help="save the recordings")
+    parser.add_argument("--keep", type=pathlib.Path, metavar="DIR", help="work in this new folder")
     options = parser.parse_args()
     if os.geteuid():
         sys.exit("stacks.py needs root, to run perf")
@@ -80,13 +99,15 @@ def main() -> int:
     missed = []
     print(f"| Load | {' | '.join(f'{kib} KiB' for kib in options.sizes)} |")
     print("|---" * (len(options.sizes) + 1) + "|")
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chmod(scratch, 0o711)
-        for name, what in loads(options.loads, pathlib.Path(scratch)):
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = options.keep.resolve() if options.keep else pathlib.Path(temporary)
+        scratch.mkdir(exist_ok=not options.keep)
+        scratch.chmod(0o711)  # The servers run as another user.
+        for name, server, command in loads(options.loads, scratch):
             results = []
             for kib in options.sizes:
-                path = pathlib.Path(options.keep or scratch, f"{name}-{kib}.data")
-                record(path, kib, what)
+                path = scratch / f"{name}-{kib}.data"
+                record(path, kib, server, command)
                 results.append(count(options.perfsnap, path))
                 if not options.keep:
                     path.unlink()
