@@ -162,12 +162,26 @@ def test_every_difference_from_perf_script_has_its_reason(places):
 
 
 @pytest.mark.slow
-def test_the_mixed_load_reaches_its_roots_and_agrees_with_perf_script(tmp_path):
-    recording = record(*mixed_load.prepare(tmp_path, scale=0.25), path=tmp_path / "mixed.data")
-    stacks = stacks_of(recording)
+def test_the_mixed_load_reaches_its_roots(tmp_path):
+    stacks = stacks_of(record(*mixed_load.prepare(tmp_path), path=tmp_path / "mixed.data"))
     truncated = sum(n for stack, n in stacks.items() if stack.startswith("[truncated]"))
     assert truncated < 0.03 * stacks.total()
-    counts, unexplained = perf_script.compare(recording)
+
+
+# Each is recorded alone. perf 6.1 keeps a parent's mappings across exec, and cannot find libc's
+# table in a child if the parent's libc lay lower.
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "command", ["python3 load.py 9", "xz -k words.txt", "node load.js 20", "perl load.pl 9"]
+)
+def test_stock_programs_agree_with_perf_script(command, tmp_path, monkeypatch):
+    mixed_load.prepare(tmp_path, scale=0.5)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", "/usr/bin", prepend=":")
+    counts, unexplained = perf_script.compare(record(*command.split(), path=tmp_path / "perf.data"))
     print(counts)
     assert not unexplained
-    assert counts[perf_script.REFUSED] < stacks.total() / 200, counts
+    # V8's built-in functions have no tables, so there perf has only frame pointers.
+    agreed = counts[perf_script.SAME] + counts[perf_script.STOPS_AT_JIT]
+    assert agreed > (0.8 if "node" in command else 0.98) * counts.total(), counts
+    assert counts[perf_script.REFUSED] < counts.total() / 100, counts

@@ -84,6 +84,7 @@ int SHA512_Update(void *state, const void *data, size_t size);
 void *EVP_CIPHER_CTX_new(void), *EVP_aes_128_gcm(void);
 int EVP_EncryptInit(void *context, const void *cipher, const void *key, const void *iv);
 int EVP_EncryptUpdate(void *context, void *out, int *out_size, const void *in, int size);
+int OPENSSL_init_crypto(uint64_t options, const void *settings);
 static void *cipher;
 #endif
 
@@ -172,6 +173,7 @@ APART static void leaves(void)
 int main(void)
 {
 #ifdef WITH_OPENSSL
+	OPENSSL_init_crypto(0x80000, NULL); // No cleanup at exit, which is a long way to step.
 	cipher = EVP_CIPHER_CTX_new();
 	EVP_EncryptInit(cipher, EVP_aes_128_gcm(), other_stack, other_stack);
 #endif

@@ -17,6 +17,8 @@
 struct stepped {
 	struct capture_sample sample;
 	uintptr_t stack_top, last_pc, last_sp;
+	uintptr_t sp_at_call[CAPTURE_MAX_DEPTH]; // A recursive function may jump to its return
+						 // address.
 	long pid;
 };
 
@@ -162,10 +164,13 @@ static void on_trap(int number, siginfo_t *info, void *context)
 	struct capture_sample *sample = &s->sample;
 	read_registers(machine, sample);
 	uintptr_t caller = call_just_made(s, machine);
-	if (caller)
+	if (caller) {
+		s->sp_at_call[sample->depth] = s->last_sp;
 		sample->callers[sample->depth++] = caller;
-	else if (sample->depth && pc == sample->callers[sample->depth - 1])
+	} else if (sample->depth && pc == sample->callers[sample->depth - 1] &&
+		   sp == s->sp_at_call[sample->depth - 1]) {
 		sample->depth--;
+	}
 	s->last_pc = pc;
 	s->last_sp = sp;
 	uint8_t *seen = &visits[(pc + sample->depth * 4099 + (s == &child)) % sizeof(visits)];
