@@ -51,12 +51,19 @@ static void add_frames(struct folder *f, const struct resolved *resolved)
 	site->stack = 0;
 }
 
+static uint32_t push_unmapped(struct profile *profile, uint32_t parent)
+{
+	struct profile_module module = { profile_string(profile, "[unknown]") };
+	struct profile_frame frame = { .module = profile_module(profile, module) };
+	return profile_stack(profile, parent, profile_frame(profile, frame));
+}
+
 static uint32_t push(struct folder *f, uint32_t parent, const struct resolved *resolved)
 {
 	struct site *site = resolved->site;
 	f->stats.unnamed_frames += !site || !site->frames[0].name;
 	if (!site)
-		return frames_marker(f, parent, "[unknown]");
+		return push_unmapped(f->profile, parent);
 	resolved->sites->touched = true;
 	if (site->stamp != f->stamp)
 		add_frames(f, resolved);

@@ -187,7 +187,8 @@ struct site *module_look_up(struct module *module, struct workshop *shop, uint64
 	if (module->timed_round != shop->round)
 		module->spent = 0;
 	module->timed_round = shop->round;
-	bool hurried = shop->live && module->spent > MODULE_DWARF_TIME;
+	bool hurried = shop->live && !shop->no_inline &&
+		       (module->spent > MODULE_DWARF_TIME || shop->spent > MODULE_ALL_DWARF_TIME);
 	bool out_of_time = shop->live && shop->spent > MODULE_NAMING_TIME;
 	unsigned want = PARSER_WANT_NAMES | (want_rule ? PARSER_WANT_RULE : 0) |
 			(shop->no_inline || hurried ? 0 : PARSER_WANT_DWARF);

@@ -6,10 +6,11 @@
 #include "symbols/finder.h"
 #include "symbols/sites.h"
 
-// So that a live fold keeps to its interval: the time in one round after which a module's DWARF
-// waits for the next, and after which all new addresses do.
-#define MODULE_DWARF_TIME (2 * SECOND)
-#define MODULE_NAMING_TIME (8 * SECOND)
+// So that a live fold keeps to its interval. Once a round has spent this long on one module, or on
+// all, symbols alone name new addresses until the next round. After the last, nothing does.
+#define MODULE_DWARF_TIME SECOND
+#define MODULE_ALL_DWARF_TIME (2 * SECOND)
+#define MODULE_NAMING_TIME MINUTE
 
 // What all modules share.
 struct workshop {

@@ -1,7 +1,10 @@
 #include "symbols/pins.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/map.h"
 #include "base/vec.h"
@@ -12,6 +15,7 @@
 
 struct pin {
 	struct located file; // Its fd is -1 while it is being looked for.
+	uint64_t trappings;
 	int64_t asked;
 };
 
@@ -29,6 +33,7 @@ struct search {
 	struct file_claim claim;
 	struct witness witness;
 	struct located file;
+	uint64_t trappings;
 	char path[];
 };
 
@@ -61,10 +66,24 @@ void pins_destroy(struct pins *pins)
 	free(pins);
 }
 
+// What, besides writing, moves a file's ctime: its name, links, mode and owner.
+static uint64_t trappings_of(int fd)
+{
+	char link[32], name[PATH_MAX];
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	ssize_t size = readlink(link, name, sizeof(name));
+	struct statx status = { 0 };
+	statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status);
+	const uint64_t parts[] = { hash_bytes(name, (size_t)MAX(size, 0)), status.stx_nlink,
+				   status.stx_mode, status.stx_uid, status.stx_gid };
+	return hash_bytes(parts, sizeof(parts));
+}
+
 static void run_search(struct opener_job *job)
 {
 	struct search *search = (struct search *)job;
-	locate_mapped(&search->claim, &search->witness, false, &search->file);
+	if (locate_mapped(&search->claim, &search->witness, false, &search->file))
+		search->trappings = trappings_of(search->file.fd);
 }
 
 static void end_search(struct opener_job *job)
@@ -75,6 +94,7 @@ static void end_search(struct opener_job *job)
 	pthread_mutex_lock(&pins->lock);
 	struct pin *pin = map_get_pointer(&pins->by_file, key);
 	pin->file = search->file;
+	pin->trappings = search->trappings;
 	if (pin->file.fd < 0) {
 		map_remove(&pins->by_file, key);
 		free(pin);
@@ -154,10 +174,12 @@ void pins_expire(struct pins *pins)
 bool pins_find(struct pins *pins, const struct file_claim *claim, int64_t time, struct located *out)
 {
 	struct located pinned = { .fd = -1 };
+	uint64_t trappings = 0;
 	pthread_mutex_lock(&pins->lock);
 	const struct pin *pin = map_get_pointer(&pins->by_file, key_of(claim));
 	if (pin && pin->file.fd >= 0) {
 		pinned = pin->file;
+		trappings = pin->trappings;
 		pinned.fd = fcntl(pinned.fd, F_DUPFD_CLOEXEC, 0);
 	}
 	pthread_mutex_unlock(&pins->lock);
@@ -165,9 +187,9 @@ bool pins_find(struct pins *pins, const struct file_claim *claim, int64_t time, 
 	struct file_state now;
 	if (fd < 0 || !locate_state(fd, &now))
 		return false;
-	// Deleting it moves the ctime, but so does writing to it and setting the mtime back.
+	// A ctime that has moved for no visible reason means a write, with the mtime set back.
 	if (now.size != pinned.state.size || now.mtime != pinned.state.mtime ||
-	    (now.ctime != pinned.state.ctime && now.links == pinned.state.links))
+	    (now.ctime != pinned.state.ctime && trappings_of(fd) == trappings))
 		pinned.since = now.ctime > clock_wall() ? 0 : now.ctime;
 	else
 		pinned.since -= MILLISECOND; // The watcher's record has a time of its own.
