@@ -9,6 +9,7 @@ import pytest
 
 from support.browser import browser, page  # noqa: F401
 from support.programs import BUILD
+from support.spin import spinners  # noqa: F401 (a fixture)
 
 os.environ.setdefault("UBSAN_OPTIONS", "print_stacktrace=1")
 for name in list(os.environ):
