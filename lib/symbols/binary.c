@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <libdeflate.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "symbols/dwarf_names.h"
 #include "symbols/frames.h"
@@ -14,6 +15,7 @@
 // Each lookup maps in a few scattered runs of pages, which in a big file would add up.
 #define BIG_FILE (256 * MIB)
 #define LOOKUPS_PER_RELEASE 64
+#define SHED_TIME (5 * SECOND)
 
 struct binary {
 	struct binary_info info;
@@ -26,6 +28,7 @@ struct binary {
 	struct go_table go;
 	struct dwarf_names *dwarf;
 	uint64_t dwarf_shift;
+	int64_t shed_until; // On the monotonic clock.
 	size_t unpack_limit;
 	unsigned lookups;
 };
@@ -256,6 +259,19 @@ void binary_limit_unpacking(struct binary *binary, size_t bytes)
 	binary->unpack_limit = bytes;
 }
 
+bool binary_holds_dwarf(const struct binary *binary)
+{
+	return binary->dwarf != NULL;
+}
+
+void binary_shed_dwarf(struct binary *binary)
+{
+	dwarf_names_destroy(binary->dwarf);
+	binary->dwarf = NULL;
+	binary->tried_dwarf = false;
+	binary->shed_until = clock_monotonic() + SHED_TIME;
+}
+
 void binary_names(struct binary *binary, uint64_t address, bool dwarf, struct binary_names *out)
 {
 	frames_clear(out);
@@ -269,7 +285,10 @@ void binary_names(struct binary *binary, uint64_t address, bool dwarf, struct bi
 				 : symtab_find(symbols, address, !binary->info.is_go);
 	if (name)
 		frames_name(out, frames_add(out), name, stubs ? "@plt" : "");
-	if (dwarf && !stubs && dwarf_of(binary))
+	if (!dwarf || stubs)
+		return;
+	out->provisional = binary->shed_until && clock_monotonic() < binary->shed_until;
+	if (!out->provisional && dwarf_of(binary))
 		dwarf_names_add(binary->dwarf, address - binary->dwarf_shift, out);
 }
 

@@ -50,6 +50,8 @@ struct binary_frame {
 
 struct binary_names {
 	uint32_t count; // 0: nothing is known to cover the address.
+	uint32_t
+		provisional; // The DWARF was not at hand: see binary_shed_dwarf(). Ask again later.
 	struct binary_frame frames[BINARY_MAX_INLINES]; // The real function first, then inward.
 	uint32_t text_size;
 	char text[BINARY_NAME_BYTES];
@@ -70,9 +72,14 @@ bool binary_attach(struct binary *binary, enum binary_attachment what, int fd, s
 const struct binary_info *binary_info(const struct binary *binary);
 
 // Compressed DWARF that would take more bytes than this is left unread, and symbols name the code.
-// A sixteenth of it, from 4 MiB up, goes to indexes. Call it before the first lookup, to replace
-// BINARY_UNPACK_LIMIT.
+// A sixteenth as much, and at least 4 MiB, is allowed for indexes. Call it before the first lookup,
+// to replace BINARY_UNPACK_LIMIT.
 void binary_limit_unpacking(struct binary *binary, size_t bytes);
+
+// Shedding frees what was read of the DWARF. So that files which do not fit together are not read
+// in turn for every address, symbols alone then answer for 5 s.
+bool binary_holds_dwarf(const struct binary *binary);
+void binary_shed_dwarf(struct binary *binary);
 
 // `address` is a link-time address. Without `dwarf` it gives one frame, with no file or line.
 void binary_names(struct binary *binary, uint64_t address, bool dwarf, struct binary_names *out);

@@ -197,6 +197,7 @@ struct site *module_look_up(struct module *module, struct workshop *shop, uint64
 	bool placed = to_address(module, offset, &address);
 	bool askable = placed && module->file.fd >= 0 && module->faults < SET_ASIDE;
 	bool answered = askable && !out_of_time && ask(module, shop, address, want);
+	hurried |= answered && shop->answer.names.provisional;
 	struct site *site = sites_find(&module->sites, offset);
 	if (answered || !site)
 		site = sites_add(&module->sites, offset, address, answered ? &shop->answer : NULL);

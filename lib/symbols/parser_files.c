@@ -4,10 +4,13 @@
 
 #include "base/vec.h"
 
+#define FILES_IN_USE 64 // About as many as a busy machine has samples in.
+
 struct file {
 	struct binary *binary;
 	struct cfi *cfi; // NULL until it is needed, and for other architectures.
 	uint64_t last_used;
+	uint64_t demand; // Counts lookups, and is halved whenever DWARF is shed.
 };
 
 static void file_destroy(struct file *file)
@@ -73,6 +76,7 @@ static struct cfi *file_cfi(struct file *file)
 static void look_up(struct file *file, uint64_t address, unsigned want, struct parser_answer *out)
 {
 	parser_answer_clear(out);
+	file->demand++;
 	if ((want & PARSER_WANT_RULE) && file_cfi(file))
 		out->has_rule = cfi_find(file->cfi, address, &out->rule);
 	if (want & PARSER_WANT_NAMES) {
@@ -111,10 +115,28 @@ static int compare_uses(const void *a, const void *b)
 	return COMPARE(((const struct use *)a)->time, ((const struct use *)b)->time);
 }
 
+// From the file that has lately been asked the least. False if none holds any.
+static bool shed_dwarf(struct parser_files *files)
+{
+	struct file *least = NULL;
+	map_each(slot, &files->by_handle) {
+		struct file *file = (struct file *)(uintptr_t)slot->value;
+		file->demand /= 2;
+		if (binary_holds_dwarf(file->binary) && (!least || file->demand < least->demand))
+			least = file;
+	}
+	if (least)
+		binary_shed_dwarf(least->binary);
+	return least != NULL;
+}
+
 bool parser_files_evict(struct parser_files *files)
 {
 	if (files->by_handle.count < 2)
 		return false;
+	// Files that are all in use would be opened again at once, and can do without their DWARF.
+	if (files->by_handle.count <= FILES_IN_USE && shed_dwarf(files))
+		return true;
 	VEC(struct use) uses = { 0 };
 	map_each(slot, &files->by_handle)
 		vec_push(&uses, (struct use){ ((struct file *)(uintptr_t)slot->value)->last_used,

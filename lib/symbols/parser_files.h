@@ -16,5 +16,6 @@ void parser_files_deinit(struct parser_files *files);
 enum parser_status parser_files_call(struct parser_files *files, struct parser_request request,
 				     int fd, struct parser_results results);
 
-// Closes the eighth of the files that were used longest ago. False if only the latest is left.
+// Closes the eighth of the files that were used longest ago or, once few are left, first frees the
+// DWARF of one. False if only the latest is left.
 bool parser_files_evict(struct parser_files *files);

@@ -19,6 +19,7 @@ void parser_reply_encode(enum parser_call call, enum parser_status status,
 		head->has_rule = results.answer->has_rule;
 		head->rule = results.answer->rule;
 		head->function_start = results.answer->function_start;
+		head->provisional = names->provisional;
 		head->frame_count = names->count;
 		head->text_size = names->count ? names->text_size : 0;
 		parts[1] = (struct iovec){ names->frames, names->count * sizeof(names->frames[0]) };
@@ -60,6 +61,7 @@ static bool decode_answer(struct cursor *c, const struct parser_reply *head,
 	out->has_rule = head->has_rule;
 	out->rule = head->rule;
 	out->function_start = head->function_start;
+	names->provisional = head->provisional;
 	if (!head->frame_count)
 		return true;
 	names->count = head->frame_count;

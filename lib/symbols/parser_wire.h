@@ -22,7 +22,8 @@ struct parser_request {
 // its frames and then their text.
 struct parser_reply {
 	uint32_t status;
-	uint32_t has_rule, frame_count, text_size;
+	uint16_t has_rule, provisional;
+	uint32_t frame_count, text_size;
 	uint64_t function_start;
 	struct cfi_rule rule;
 };
@@ -51,7 +52,7 @@ static inline void parser_answer_clear(struct parser_answer *answer)
 	answer->has_rule = false;
 	answer->rule = (struct cfi_rule){ 0 };
 	answer->function_start = 0;
-	answer->names.count = 0;
+	answer->names.count = answer->names.provisional = 0;
 	answer->names.text_size = 1;
 	answer->names.text[0] = 0;
 }

@@ -335,6 +335,25 @@ TEST(the_budget_drops_the_files_used_longest_ago)
 	parser_destroy(parser);
 }
 
+TEST(files_that_do_not_fit_together_lose_their_dwarf_first)
+{
+	struct parser *parser = confined(MIB, MINUTE);
+	uint64_t handles[60];
+	unsigned provisional = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(handles); i++) {
+		handles[i] = open_self(parser);
+		assert_int_equal(look_up(parser, handles[i], PARSER_WANT_DWARF), PARSER_OK);
+		for (size_t earlier = 0; earlier <= i && !provisional; earlier++) {
+			assert_int_equal(look_up(parser, handles[earlier], PARSER_WANT_DWARF),
+					 PARSER_OK);
+			assert_int_equal(answer.names.provisional, !answer.names.frames[0].line);
+			provisional += answer.names.provisional;
+		}
+	}
+	assert_true(provisional);
+	parser_destroy(parser);
+}
+
 TEST(compressed_dwarf_is_read_only_if_the_budget_holds_it)
 {
 	SCOPED(mem_release) char *self = realpath(CHILD_SELF, NULL);
@@ -404,6 +423,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(a_child_stopped_between_calls_blames_no_file),
 		cmocka_unit_test(a_hang_a_crash_and_a_lie_are_faults),
 		cmocka_unit_test(the_budget_drops_the_files_used_longest_ago),
+		cmocka_unit_test(files_that_do_not_fit_together_lose_their_dwarf_first),
 		cmocka_unit_test_setup_teardown(
 			compressed_dwarf_is_read_only_if_the_budget_holds_it, temp_folder_enter,
 			temp_folder_leave),
