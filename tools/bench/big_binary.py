@@ -34,7 +34,15 @@ def make_library(folder: pathlib.Path, units: int) -> pathlib.Path:
     source = SHARED + "".join(FUNCTION.format(number) for number in range(FUNCTIONS))
     (folder / "unit.c").write_text(source)
     subprocess.run(["gcc", "-O2", "-g", "-c", "unit.c"], cwd=folder, check=True)
-    link = ["ld.lld", "-shared", "--build-id", "--eh-frame-hdr", *["unit.o"] * units, "-o", "big.so"]
+    link = [
+        "ld.lld",
+        "-shared",
+        "--build-id",
+        "--eh-frame-hdr",
+        *["unit.o"] * units,
+        "-o",
+        "big.so",
+    ]
     subprocess.run(link, cwd=folder, check=True)
     return folder / "big.so"
 
