@@ -6,6 +6,7 @@ This is the one double in the GPU tests: it stands for the hardware and its driv
 import contextlib
 import fcntl
 import os
+import pathlib
 import shutil
 import signal
 import struct
@@ -159,3 +160,13 @@ class AmdSysfs:
             shift
             exec "$@" """
         return ["unshare", "--mount", "sh", "-ec", script, self.root, shared]
+
+
+def reader_pid(agent):
+    """The agent's child that reads GPUs, or 0 while there is none."""
+    pid = agent.process.pid
+    for child in pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if pathlib.Path(f"/proc/{child}/comm").read_text() == "perfsnap-gpu\n":
+                return int(child)
+    return 0
