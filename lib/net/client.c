@@ -192,6 +192,16 @@ static bool list_headers(struct client *client, const struct client_request *req
 	return !token || add_header(headers, "Authorization: Bearer ", token, err);
 }
 
+// A server tells of a refused client certificate only by a TLS alert, which has no code of its own.
+static const char *hint(CURLcode code, const char *detail)
+{
+	if (code == CURLE_PEER_FAILED_VERIFICATION)
+		return " (see --ca-file)";
+	const char *alert = strstr(detail, " alert ");
+	bool about_ours = alert && (strstr(alert, "certificate") || strstr(alert, "unknown ca"));
+	return about_ours || code == CURLE_SSL_CERTPROBLEM ? " (see --cert-file)" : "";
+}
+
 static bool explain(const struct client *client, CURLcode code, struct error *err)
 {
 	long system_error = 0, sent = 0;
@@ -208,7 +218,7 @@ static bool explain(const struct client *client, CURLcode code, struct error *er
 	bool quotes_url = strstr(client->detail, "://") != NULL;
 	return error_set(err, kind, "%s%s",
 			 *client->detail && !quotes_url ? client->detail : curl_easy_strerror(code),
-			 code == CURLE_PEER_FAILED_VERIFICATION ? " (see --ca-file)" : "");
+			 hint(code, client->detail));
 }
 
 static bool drive(struct client *client, struct transfer *transfer, int64_t stall,

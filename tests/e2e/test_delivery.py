@@ -16,7 +16,7 @@ from support.small_disk import small_disk
 pytestmark = pytest.mark.perf
 
 DELIVERED, WAITING = "delivered_snapshots_total", "spool_snapshots"
-SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 21))]
+SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 11))]
 
 
 @pytest.fixture

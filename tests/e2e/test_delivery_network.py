@@ -193,6 +193,8 @@ def test_a_client_certificate_can_be_replaced(tmp_path, collector, authority):
     with Front(collector, tls=tls) as front, Sender(tmp_path, front.url, *flags) as agent:
         agent.wait_for_log("cannot upload")
         assert not front.uploads
+        # Unless the server's reset overtook its alert.
+        assert "(see --cert-file)" in agent.log or " alert " not in agent.log
         for good, path in zip(make_identity(tmp_path, "node", authority), shown, strict=True):
             shutil.copy(good, path)
         agent.finish()
