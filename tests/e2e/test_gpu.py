@@ -245,6 +245,7 @@ def test_a_hung_reader_does_not_hold_up_the_end(sysfs):
             assert not is_running(reader)
 
 
+@pytest.mark.slow
 def test_a_library_that_hangs_while_starting_is_done_without(sysfs):
     with (
         sysfs.gpus[0].hanging("hwmon/hwmon0/name"),
@@ -254,6 +255,7 @@ def test_a_library_that_hangs_while_starting_is_done_without(sysfs):
         assert "while starting; going on without the library" in agent.log
 
 
+@pytest.mark.slow
 def test_a_stopped_reader_is_replaced(sysfs):
     with agent_on(sysfs, *QUICKLY, "--gpu-timeout", "2s", "--log-level", "debug") as agent:
         expect(agent, EXPECTED)
