@@ -46,6 +46,8 @@ class Agent:
         self.argv += ["--recording-dir", self.recordings, "--interval", "500ms"]
         # A sanitized agent on a busy machine is slow, and must not lower its rate for that.
         self.argv += ["--cpu-limit", "100", "--recording-size", "256MiB"]
+        # Nor must it slow down when the machine's other programs crowd its symbols.
+        self.argv += ["--symbol-memory", "1GiB"]
         self.argv += ["--output", self.output] * output + list(flags)
         self.env = {**os.environ, **{k: str(v) for k, v in (env or {}).items()}}
         self.process, self.decoded = None, {}
@@ -157,8 +159,7 @@ def build_workload(source, out, *flags):
 
 def burn(program, seconds):
     """Runs a build of burn.c to its end. Returns its pid and the nanoseconds of CPU it used."""
-    # Ahead of other work, since a thread that shares its CPU is sampled only statistically.
-    with running("nice", "-n-20", program, seconds, stdout=subprocess.PIPE) as process:
+    with running(program, seconds, stdout=subprocess.PIPE) as process:
         return process.pid, int(process.stdout.read())
 
 
