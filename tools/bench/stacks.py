@@ -14,6 +14,7 @@ import mixed_load
 import servers
 
 TARGET = 0.97
+WITHOUT_TARGET = {"clang"}  # It shows what deep stacks need.
 DEFAULT_KIB = 16
 LARGEST_COPY = 65528  # The kernel's limit.
 MARKERS = ("[truncated]", "[no stack]")
@@ -75,6 +76,14 @@ def loads(names: list[str], scratch: pathlib.Path) -> Iterator[tuple[str, int | 
         if name == "mixed":
             yield name, None, mixed_load.prepare(folder)
             continue
+        if name == "clang":
+            (folder / "load.cc").write_text(mixed_load.CXX)
+            yield (
+                name,
+                None,
+                ["clang++", "-O2", "-c", f"{folder}/load.cc", "-o", f"{folder}/load.o"],
+            )
+            continue
         shutil.chown(folder, servers.NOBODY, servers.NOBODY)
         with servers.SERVERS[name](folder) as loaded:
             yield name, loaded.pid, loaded.client
@@ -86,7 +95,7 @@ def print_row(title: str, results: list[Counts], process: str | None = None) -> 
 
 
 def main() -> int:
-    every_load = ["mixed", *servers.SERVERS]
+    every_load = ["mixed", *servers.SERVERS, "clang"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--perfsnap", default=str(servers.ROOT / "build/bin/perfsnap"))
     parser.add_argument("--loads", nargs="+", choices=every_load, default=every_load)
@@ -111,7 +120,11 @@ def main() -> int:
                 results.append(count(options.perfsnap, path))
                 if not options.keep:
                     path.unlink()
-                if kib == DEFAULT_KIB and share(results[-1])[0] < TARGET:
+                if (
+                    kib == DEFAULT_KIB
+                    and name not in WITHOUT_TARGET
+                    and share(results[-1])[0] < TARGET
+                ):
                     missed.append(name)
             print_row(name, results)
             for process in mixed_load.PROCESSES if name == "mixed" else ():
