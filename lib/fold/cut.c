@@ -1,7 +1,6 @@
 // Finishes a profile: its times, what it lacks, and what it is of.
 #include <stdio.h>
 
-#include "base/log.h"
 #include "fold/state.h"
 #include "symbols/pins.h"
 
@@ -27,7 +26,7 @@ static void add_losses(struct folder *f)
 	profile_add_loss(profile, "escaped_files", escaped - f->escaped_at_last_cut);
 	f->escaped_at_last_cut = escaped;
 
-	if (f->kernel.problem)
+	if (f->kernel.problem && !f->options.live) // The agent checks the host, and says so itself.
 		profile_add_notice(profile, f->kernel.problem);
 }
 

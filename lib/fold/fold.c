@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "base/log.h"
 #include "fold/state.h"
 
 #define HOLD_BACK (50 * MILLISECOND)
@@ -132,8 +131,7 @@ static bool add_parts(struct folder *f, const struct part *parts, size_t count, 
 	// At its exit perf repeats, as lost samples, what the LOST records have said.
 	if (!f->doubt_until)
 		profile_add_loss(f->profile, "lost_samples", f->survey.lost_samples);
-	if (f->options.live && f->kernel.problem)
-		log_once(LOG_LEVEL_WARNING, "%s", f->kernel.problem);
+
 	report_damaged_records(f, parts, count, &result);
 	if (f->header.is_directory && count == 1 && !result.code)
 		error_format(&result, EINVAL,

@@ -25,7 +25,7 @@ class Case:
 
 
 CASES = [
-    Case("frame pointers", ["-g", "-F", "20000"], ENOUGH_SAMPLES),
+    Case("frame pointers", ["-g", "-F", "10000"], ENOUGH_SAMPLES),
     Case("16 KiB stack copies", ["--call-graph=dwarf,16384", "-F", "999"], 5000),
 ]
 
