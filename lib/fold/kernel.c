@@ -56,8 +56,8 @@ static void read_table(struct kernel *kernel, int fd, const char *modules)
 {
 	SCOPED(fd_release) int held = fd;
 	struct error err = { 0 };
-	if (fd >= 0)
-		kernel->table = kallsyms_create(fd, modules, &err);
+	if (held >= 0)
+		kernel->table = kallsyms_create(held, modules, &err);
 	if (err.code == EPERM)
 		kernel->problem = "kernel frames have no names, as the kernel hides its addresses. "
 				  "They need CAP_SYSLOG, and kernel.kptr_restrict below 2";

@@ -121,7 +121,7 @@ void surroundings_advance(struct folder *f, int64_t time); // Applies what was r
 void surroundings_deinit(struct surroundings *surroundings);
 
 // samples.c
-void samples_fold(struct folder *f, const struct perf_sample *sample, uint32_t event, int64_t time);
+void samples_fold(struct folder *f, const struct perf_sample *sample, uint32_t tag, int64_t time);
 void samples_add_events(struct folder *f);
 
 // stacks.c

@@ -147,7 +147,7 @@ bool perf_header_add_build_id(struct perf_header *header, struct cursor *entries
 	cursor_u32(&entry); // pid
 	cursor_copy(&entry, id.bytes, sizeof(id.bytes));
 	id.size = (uint8_t)cursor_u32(&entry);
-	if (entry.overrun)
+	if (entry.overrun || !entry.data)
 		return false;
 	if (!(head.misc & MISC_BUILD_ID_SIZE) || id.size > PERF_BUILD_ID_BYTES)
 		id.size = PERF_BUILD_ID_BYTES;

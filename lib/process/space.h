@@ -17,11 +17,11 @@ struct space {
 
 // NULL is the empty space. *total counts the mappings of all spaces.
 struct space *space_share(struct space *space);
-void space_release(struct space **space, size_t *total);
+void space_release(struct space **slot, size_t *total);
 
 // Replaces whatever the mapping overlaps, and takes its binding. Without `room`, or past the limit,
 // it only clears the range, and returns false.
-bool space_map(struct space **space, struct mapping mapping, bool room, size_t *total);
+bool space_map(struct space **slot, struct mapping mapping, bool room, size_t *total);
 
 // The position of the first mapping that ends after the address.
 static inline size_t space_search(const struct space *space, uint64_t address)
