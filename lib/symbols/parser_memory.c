@@ -60,7 +60,7 @@ static struct usage measure(void)
 static void each_whole_file(void (*visit)(uintptr_t start, size_t size))
 {
 	static const char wanted[] = "r--p 00000000 ";
-	char chunk[4096], line[64];
+	char chunk[4096], line[64] = "";
 	size_t length = 0;
 	ssize_t size;
 	for (off_t offset = 0; (size = pread(self.maps, chunk, sizeof(chunk), offset)) > 0;

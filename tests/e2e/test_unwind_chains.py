@@ -9,7 +9,7 @@ import pytest
 
 import mixed_load
 from support import perf_script
-from support.names import GO, go_environment
+from support.names import GO, go_environment, with_debug_link
 from support.programs import ROOT, parse_folded, perfsnap, run
 
 pytestmark = pytest.mark.perf
@@ -74,6 +74,16 @@ def test_rust(level, link, tmp_path):
         static = ["-Ctarget-feature=+crt-static", "-Crelocation-model=static"]
         run(*command, *(static if link == "static" else []), "-o", program)
     assert_chain(program, START if link == "shared" else f"{START};.*;chain::main", "chain::")
+
+
+def test_a_table_is_found_in_a_separate_debug_file(tmp_path):
+    flags = ["-O2", "-g", "-fno-asynchronous-unwind-tables", "-fomit-frame-pointer"]
+    run("gcc", *flags, SOURCES / "no_return.c", "-o", tmp_path / "whole")
+    program, debug = with_debug_link(tmp_path / "whole", tmp_path / "stripped")
+    recording = record(program)
+    assert_always(stacks_of(recording), "last$", f"{START};last")
+    debug.unlink()
+    assert stacks_of(recording).most_common(1)[0][0].startswith("[truncated]")
 
 
 def build_go(out, *arguments, toolchain="go", cgo=False):
