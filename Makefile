@@ -7,6 +7,7 @@
 VERSION := 0.1.0
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 JOBS ?= $(shell nproc)
+VENV := build/venv
 .DELETE_ON_ERROR:
 .SECONDARY:
 

@@ -1,6 +1,5 @@
 # Tests. pytest runs them all: the cmocka programs of tests/unit and the end-to-end suite.
 
-VENV := build/venv
 SYSTEM_PYTHON := $(firstword $(wildcard /usr/bin/python3) python3)
 UNIT_SOURCES := $(wildcard tests/unit/test_*.c)
 UNIT_PROGRAMS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(UNIT_SOURCES))

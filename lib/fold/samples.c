@@ -1,4 +1,6 @@
 // Adds a sample to the profile: its event, its weight, and whose it is.
+#include <stdio.h>
+
 #include "base/text.h"
 #include "fold/state.h"
 
@@ -15,7 +17,7 @@ static bool is_clock(const struct perf_event *event)
 static uint32_t add_event(struct folder *f, const struct perf_event *event)
 {
 	char name[sizeof(event->name)];
-	text_copy(name, sizeof(name), event->name);
+	snprintf(name, sizeof(name), "%s", event->name);
 	// Whether idle time was left out does not make it another event.
 	if (text_ends_with(name, ":I"))
 		name[strlen(name) - 2] = 0;

@@ -87,7 +87,7 @@ def many_programs(folder: Path) -> Load:
 
 
 def named_share(build: Path, url: str, load: Load) -> tuple[float, int]:
-    query = [build / "bin/perfsnap", "query", load.selector, "--collector", url, "-f", "folded"]
+    query = [f"{build}/bin/perfsnap", "query", load.selector, "--collector", url, "-f", "folded"]
     counts: dict[bool | None, int] = {True: 0, False: 0, None: 0}
     for line in subprocess.run(query, capture_output=True, text=True).stdout.splitlines():
         counts[load.judge(line)] += int(line.rsplit(" ", 1)[1])
