@@ -55,18 +55,10 @@ PRINTF(2, 0) static void log_library(void *context, const char *fmt, va_list arg
 	log_debug("http: %s", text_trim(line));
 }
 
-static bool lanes_busy(const struct server *server)
-{
-	for (size_t i = 0; i < SERVER_MAX_LANES; i++)
-		if (server->lanes[i].load)
-			return true;
-	return false;
-}
-
 static void *serve(void *context)
 {
 	struct server *server = context;
-	while (!server->stopping || lanes_busy(server))
+	while (!server->stopping || server->suspended)
 		loop_turn(server->loop);
 	// The last replies take a run to resume, and one each for head and body.
 	for (int i = 0; i < 4; i++)
@@ -154,6 +146,7 @@ static void begin_stopping(void *context)
 {
 	struct server *server = context;
 	server->stopping = true;
+	server_abandon_deferred(server);
 }
 
 void server_destroy(struct server *server)
@@ -171,6 +164,7 @@ void server_destroy(struct server *server)
 		server_sockets_deinit(&server->sockets);
 	}
 	loop_destroy(server->loop);
+	map_deinit(&server->watched);
 	free(server);
 }
 

@@ -41,6 +41,9 @@ struct server_route {
 	const struct server_lane *lane; // NULL: on the server's thread, so it must not block.
 	size_t max_body;
 	bool open; // Served to anyone, with no check of token, Host or Origin.
+	// Asks, on the server's thread and at most once, for server_resume() of a deferred request:
+	// its client has hung up, or the server is stopping. Another thread may have just done so.
+	void (*abandon)(void *context, const struct server_request *request);
 };
 
 // Routes that point at the same one share it. A request that finds it full gets 429.
@@ -72,11 +75,17 @@ struct server_config {
 // Starts serving on a listening socket, which it owns from now on even if it fails. NULL means *err
 // is set, with the code EACCES for a socket beyond loopback with neither a token nor `anonymous`.
 struct server *server_create(int fd, const struct server_config *config, struct error *err);
-// Accepts NULL. Requests that are in a lane are answered first.
+// Accepts NULL. It waits for requests that are in a lane or deferred to be answered.
 void server_destroy(struct server *server);
 
 // Appends Prometheus metrics whose names start with `prefix`. From any thread.
 void server_metrics(const struct server *server, const char *prefix, struct buf *out);
+
+// For a handler: its return sends nothing, and the request then holds no thread and has no
+// deadline. The request, but for its body, and the reply stay valid until server_resume().
+void server_defer(const struct server_request *request);
+// Sends a deferred request's reply. Exactly once, from any thread, even before the handler returns.
+void server_resume(const struct server_request *request);
 
 // The last value given, or NULL.
 const char *server_argument(const struct server_request *request, const char *name);

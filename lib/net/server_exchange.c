@@ -16,7 +16,14 @@ struct exchange {
 	struct lane *lane;
 	struct job job;
 	bool answered; // The reply is settled, so what is left of the body is dropped.
+	bool deferred, resumed;
+	struct loop_watch hangup;
 };
+
+static struct exchange *exchange_of(const struct server_request *request)
+{
+	return (struct exchange *)((char *)request - offsetof(struct exchange, request));
+}
 
 static const char *header(const struct exchange *x, const char *name)
 {
@@ -122,39 +129,117 @@ static void run_handler(void *context)
 	x->request.route->handle(x->server->config.context, &x->request, &x->reply);
 }
 
-static void leave_lane(void *context)
+static void suspend(struct exchange *x)
 {
-	struct exchange *x = context;
-	x->lane->load--;
-	drop_body(x);
+	x->server->suspended++;
+	x->socket->deadline = INT64_MAX;
+	MHD_suspend_connection(x->connection);
+}
+
+static void resume(struct exchange *x)
+{
+	x->server->suspended--;
 	MHD_resume_connection(x->connection);
 	loop_schedule(x->server->loop, &x->server->timer, 0);
 }
 
-// Returns whether the request went into a lane. If not, its reply is ready.
+static void stop_watching(struct exchange *x)
+{
+	if (!x->hangup.ready)
+		return;
+	loop_unwatch(x->server->loop, &x->hangup);
+	map_remove(&x->server->watched, (uintptr_t)x);
+	x->hangup.ready = NULL;
+}
+
+static void abandon(void *context, uint32_t events)
+{
+	(void)events;
+	struct exchange *x = context;
+	stop_watching(x);
+	x->request.route->abandon(x->server->config.context, &x->request);
+}
+
+void server_abandon_deferred(struct server *server)
+{
+	VEC(struct exchange *) all = { 0 };
+	map_each(slot, &server->watched)
+		vec_push(&all, (struct exchange *)(uintptr_t)slot->value);
+	vec_each(x, &all)
+		abandon(*x, 0);
+	vec_free(&all);
+}
+
+// The library does not look at a suspended connection, so it would not see the client leave.
+static void after_handler(struct exchange *x)
+{
+	struct server *server = x->server;
+	drop_body(x);
+	if (!x->deferred || x->resumed) {
+		resume(x);
+	} else if (x->request.route->abandon) {
+		x->hangup = (struct loop_watch){ x->socket->fd, abandon, x };
+		map_put_pointer(&server->watched, (uintptr_t)x, x);
+		if (server->stopping ||
+		    !loop_watch(server->loop, &x->hangup, EPOLLRDHUP, &(struct error){ 0 }))
+			abandon(x, 0);
+	}
+}
+
+static void leave_lane(void *context)
+{
+	struct exchange *x = context;
+	x->lane->load--;
+	after_handler(x);
+}
+
+void server_defer(const struct server_request *request)
+{
+	exchange_of(request)->deferred = true;
+}
+
+static void finish_deferred(void *context)
+{
+	struct exchange *x = context;
+	x->resumed = true;
+	stop_watching(x);
+	if (!x->job.busy)
+		resume(x);
+}
+
+void server_resume(const struct server_request *request)
+{
+	struct exchange *x = exchange_of(request);
+	loop_post(x->server->loop, finish_deferred, x);
+}
+
+// Returns whether the request is in a lane or deferred. If not, its reply is ready.
 static bool dispatch(struct exchange *x)
 {
 	struct server *server = x->server;
 	const struct server_lane *spec = x->request.route->lane;
 	x->answered = true;
-	if (!spec) {
-		run_handler(x);
-		return false;
-	}
-	for (x->lane = server->lanes; x->lane->spec != spec;)
-		x->lane++;
 	if (server->stopping) {
 		server_reply_line(&x->reply, 503, "the server is stopping");
 		return false;
 	}
+	if (!spec) {
+		run_handler(x);
+		if (x->deferred) {
+			suspend(x);
+			after_handler(x);
+		}
+		return x->deferred;
+	}
+	for (x->lane = server->lanes; x->lane->spec != spec;)
+		x->lane++;
 	if (x->lane->load >= spec->threads + spec->queue) {
 		server_reply_line(&x->reply, 429, "too many requests are waiting; try again");
 		return false;
 	}
 	x->lane->load++;
-	x->socket->deadline = INT64_MAX;
 	x->job = (struct job){ .run = run_handler, .done = leave_lane, .context = x };
-	MHD_suspend_connection(x->connection);
+	suspend(x);
 	return workers_submit(x->lane->workers, &x->job);
 }
 

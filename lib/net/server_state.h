@@ -4,6 +4,7 @@
 #include <microhttpd.h>
 #include <stdatomic.h>
 
+#include "base/map.h"
 #include "base/workers.h"
 #include "net/server.h"
 #include "net/server_sockets.h"
@@ -26,9 +27,13 @@ struct server {
 	struct server_sockets sockets;
 	struct lane lanes[SERVER_MAX_LANES];
 	size_t buffered;
+	unsigned suspended; // Requests that are in a lane or deferred.
+	struct map watched; // Deferred requests whose route has an abandon() still to call.
 	_Atomic unsigned connections;
 	_Atomic uint64_t replies[600]; // By status.
 };
+
+void server_abandon_deferred(struct server *server);
 
 // libmicrohttpd's callbacks. The context is the server.
 enum MHD_Result server_exchange_step(void *context, struct MHD_Connection *connection,

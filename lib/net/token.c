@@ -124,12 +124,3 @@ bool token_equals(struct token *token, const char *offered)
 		difference |= (uint8_t)(offered[i] ^ secret[i % length]);
 	return difference == 0;
 }
-
-bool token_accepts(struct token *token, const char *authorization)
-{
-	static const char scheme[] = "Bearer ";
-	if (!authorization || strncasecmp(authorization, scheme, strlen(scheme)) != 0)
-		return false;
-	const char *offered = authorization + strlen(scheme);
-	return token_equals(token, offered + strspn(offered, " "));
-}

@@ -14,10 +14,7 @@ void token_destroy(struct token *token); // Accepts NULL.
 // Both read the file again. While it is missing or holds no token, as it may be halfway through a
 // change, they warn once and use the last good one. The caller frees the copy.
 NEVER_NULL char *token_copy(struct token *token);
-// Whether an Authorization header's value, which may be NULL, is "Bearer" and this token. The time
-// taken does not depend on the token's contents.
-bool token_accepts(struct token *token, const char *authorization);
-// The same for a bare token, as from a cookie.
+// `offered` may be NULL. The time taken does not depend on the token's contents.
 bool token_equals(struct token *token, const char *offered);
 
 // A file's bytes as a token, which the caller frees. It takes a BOM, UTF-16, any line end, and

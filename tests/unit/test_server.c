@@ -27,6 +27,26 @@ static void block(void *context, const struct server_request *request, struct se
 	echo(context, request, reply);
 }
 
+static const struct server_request *held;
+
+static void hold(void *context, const struct server_request *request, struct server_reply *reply)
+{
+	echo(context, request, reply);
+	server_defer(request);
+	held = request;
+	if (server_argument(request, "briefly"))
+		server_resume(request);
+	else
+		sem_post(&entered);
+}
+
+static void let_go(void *context, const struct server_request *request)
+{
+	(void)context;
+	server_resume(request);
+	sem_post(&released);
+}
+
 static bool is_sesame(void *context, const struct server_route *route, const char *token)
 {
 	(void)context;
@@ -40,6 +60,8 @@ static const struct server_route routes[] = {
 	{ "GET", "/echo", echo },
 	{ "POST", "/echo", echo, &quick, .max_body = 8 },
 	{ "GET", "/block", block, &slow },
+	{ "GET", "/hold", hold, .abandon = let_go },
+	{ "GET", "/hold-in-lane", hold, &quick, .abandon = let_go },
 	{ 0 },
 };
 
@@ -159,6 +181,36 @@ TEST(a_full_lane_refuses_and_holds_up_no_other)
 	expect(first, "word=none");
 }
 
+TEST(a_deferred_reply_waits_for_its_owner_a_hangup_or_the_end)
+{
+	const char *const requests[][2] = {
+		{ GET("/hold?word=late", ""), GET("/hold?briefly&word=soon", "") },
+		{ GET("/hold-in-lane?word=late", ""), GET("/hold-in-lane?briefly&word=soon", "") },
+	};
+	sem_init(&entered, 0, 0);
+	sem_init(&released, 0, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(requests); i++) {
+		struct server *server = start((struct server_config){ 0 });
+		int fd = send_text(requests[i][0]);
+		sem_wait(&entered);
+		const struct server_request *first = held;
+		expect(send_text(requests[i][1]), "word=soon");
+		server_resume(first);
+		expect(fd, "word=late");
+
+		fd = send_text(requests[i][0]);
+		sem_wait(&entered);
+		close(fd);
+		sem_wait(&released);
+
+		fd = send_text(requests[i][0]);
+		sem_wait(&entered);
+		server_destroy(server);
+		sem_wait(&released);
+		expect(fd, "word=late");
+	}
+}
+
 TEST(a_client_that_trickles_is_cut_off)
 {
 	struct server *server = start((struct server_config){ .timeout = 100 * MILLISECOND });
@@ -198,6 +250,7 @@ int main(void)
 		cmocka_unit_test(requests_without_a_token_are_routed_and_bounded),
 		cmocka_unit_test(a_token_guards_all_but_open_routes),
 		cmocka_unit_test(a_full_lane_refuses_and_holds_up_no_other),
+		cmocka_unit_test(a_deferred_reply_waits_for_its_owner_a_hangup_or_the_end),
 		cmocka_unit_test(a_client_that_trickles_is_cut_off),
 		cmocka_unit_test(a_unix_socket_is_private_and_replaces_only_a_dead_one),
 	};

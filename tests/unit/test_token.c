@@ -51,12 +51,10 @@ TEST(accepts_only_the_whole_token)
 	temp_folder_write("token", "abc\n");
 	struct token *token = token_create("token", &(struct error){ 0 });
 	require(token);
-	assert_true(token_accepts(token, "Bearer abc"));
-	assert_true(token_accepts(token, "bearer  abc"));
-	const char *wrong[] = { NULL,	     "",	   "abc",	    "Bearer ",	"Bearer ab",
-				"Basic abc", "Bearer abd", "Bearer abcabc", "Bearerabc" };
+	assert_true(token_equals(token, "abc"));
+	const char *wrong[] = { NULL, "", "ab", "abd", "abcabc" };
 	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)
-		assert_false(token_accepts(token, wrong[i]));
+		assert_false(token_equals(token, wrong[i]));
 	token_destroy(token);
 }
 
