@@ -13,6 +13,10 @@
 
 #define NO_COLUMN SIZE_MAX
 #define KERNEL_ADDRESSES UINT64_C(0xffff000000000000)
+// One byte of a sample can name a location of 4,096 inlined calls, so the frames of all stacks
+// together are held to the file's size.
+#define FREE_FRAMES (4 * MIB)
+#define FRAMES_PER_BYTE 8
 
 // Where an event's samples get their numbers.
 struct source {
@@ -25,6 +29,7 @@ struct reader {
 	const Pprof__Profile *in;
 	struct profile *out;
 	uint32_t *strings;
+	size_t frames_left;
 	struct map mappings, functions; // By id: the message, and 1 + the profile's function.
 	struct map locations; // By id: 1 + its position in `runs`.
 	struct strtab runs; // The frames of each location, outermost first.
@@ -244,6 +249,10 @@ static uint32_t read_stack(struct reader *r, const Pprof__Sample *in, uint32_t t
 			return 0;
 		const struct interned *frames = &r->runs.entries.items[run - 1];
 		size_t count = frames->size / sizeof(uint32_t);
+		if (!require(r, count <= r->frames_left,
+			     "its stacks have more than the limit of 8 frames for each byte of it"))
+			return 0;
+		r->frames_left -= count;
 		vec_reserve(&r->frames, count);
 		memcpy(r->frames.items + r->frames.count, frames->data, frames->size);
 		r->frames.count += count;
@@ -363,6 +372,7 @@ bool pprof_read(const uint8_t *data, size_t size, size_t memory, struct profile 
 	if (!in || !in->n_strings || in->strings[0].len)
 		return error_set(err, ENOMSG, "not pprof");
 	SCOPED(reader_deinit)
-	struct reader r = { in, profile, mem_zeroed(in->n_strings, sizeof(*r.strings)) };
+	struct reader r = { in, profile, mem_zeroed(in->n_strings, sizeof(*r.strings)),
+			    FREE_FRAMES + FRAMES_PER_BYTE * size };
 	return read_message(&r, memory, err);
 }
