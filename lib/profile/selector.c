@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "profile/span_labels.h"
 
 #define MAX_MATCH_KIB 8192
 #define SPACE " \t\r\n"
@@ -191,18 +192,39 @@ void selector_destroy(struct selector *selector)
 	free(selector);
 }
 
-static enum selector_verdict test_term(const struct selector *selector, const struct term *term,
-				       const char *value)
+// Whatever the term's sign.
+static enum selector_verdict test_value(const struct selector *selector, const struct term *term,
+					const char *value, size_t size)
 {
 	if (!term->pattern)
-		return (strcmp(term->value, value) == 0) != term->negated;
+		return strlen(term->value) == size && memcmp(term->value, value, size) == 0;
 	pcre2_match_data *data = pcre2_match_data_create(1, NULL);
-	int result = pcre2_match(term->pattern, (PCRE2_SPTR)value, PCRE2_ZERO_TERMINATED, 0, 0,
-				 data, selector->limits);
+	int result =
+		pcre2_match(term->pattern, (PCRE2_SPTR)value, size, 0, 0, data, selector->limits);
 	pcre2_match_data_free(data);
 	if (result < 0 && result != PCRE2_ERROR_NOMATCH)
 		return SELECTOR_TOO_COSTLY;
-	return (result >= 0) != term->negated;
+	return result >= 0;
+}
+
+// A sample in several spans matches if any of their names does. All of them together, as
+// --group-by shows them, can be asked for too.
+static enum selector_verdict test_term(const struct selector *selector, const struct term *term,
+				       const char *value)
+{
+	enum selector_verdict verdict = SELECTOR_NO;
+	if (strcmp(term->key, SPAN_LABEL) == 0) {
+		if (!term->pattern)
+			verdict = test_value(selector, term, value, strlen(value));
+		for (const char *end;
+		     verdict == SELECTOR_NO && (end = strstr(value, SPAN_SEPARATOR));
+		     value = end + strlen(SPAN_SEPARATOR))
+			verdict = test_value(selector, term, value, (size_t)(end - value));
+	}
+	if (verdict == SELECTOR_NO)
+		verdict = test_value(selector, term, value, strlen(value));
+	return verdict == SELECTOR_TOO_COSTLY ? verdict
+					      : (verdict == SELECTOR_YES) != term->negated;
 }
 
 enum selector_verdict selector_test(const struct selector *selector, selector_lookup *lookup,

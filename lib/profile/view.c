@@ -4,6 +4,7 @@
 
 #include "profile/copier.h"
 #include "profile/sample_key.h"
+#include "profile/span_labels.h"
 
 #define DROPPED UINT32_MAX
 
@@ -16,13 +17,24 @@ struct merge {
 	struct intern_index index;
 };
 
+struct variant {
+	const char *span;
+	uint64_t labels;
+};
+
 // One call of merge_add().
 struct pass {
 	struct merge *merge;
 	const struct profile *from;
 	struct copier copier;
-	struct map verdicts; // A thread and a label set, to 1 + whether the selector takes them.
+	struct span_labels spans;
+	// A label set and a value of `span` make a variant, whose id in the result is made once.
+	struct intern_index variant_index;
+	VEC(struct variant) variants;
+	struct map variant_labels; // A variant, to its label set in the result.
+	struct map verdicts; // A thread and a variant, to 1 + whether the selector takes them.
 	uint32_t thread, labels; // What the selector is being asked about.
+	const char *span;
 	char scratch[16];
 	bool too_costly, kept_samples;
 };
@@ -64,6 +76,8 @@ static bool cut_to_range(const struct view *view, int64_t *start, int64_t *end)
 static const char *look_up(void *context, const char *key)
 {
 	struct pass *pass = context;
+	if (pass->span && strcmp(key, SPAN_LABEL) == 0)
+		return pass->span;
 	const char *value =
 		selector_sample_label(pass->from, pass->thread, pass->labels, key, pass->scratch);
 	// A series has no thread, and says in its labels which process it is about.
@@ -82,14 +96,16 @@ static bool selects(struct pass *pass, uint32_t thread, uint32_t labels, bool sk
 	return verdict == SELECTOR_YES;
 }
 
-static bool selects_sample(struct pass *pass, const struct profile_sample *sample)
+static bool selects_sample(struct pass *pass, const struct profile_sample *sample, uint32_t variant)
 {
 	if (!pass->merge->view.selector)
 		return true;
-	uint64_t key = (uint64_t)sample->thread << 32 | sample->labels;
+	uint64_t key = (uint64_t)sample->thread << 32 | variant;
 	uint64_t verdict = map_get(&pass->verdicts, key);
 	if (!verdict) {
+		pass->span = pass->variants.items[variant].span;
 		verdict = 1 + selects(pass, sample->thread, sample->labels, false);
+		pass->span = NULL;
 		map_put(&pass->verdicts, key, verdict);
 	}
 	return verdict == 2;
@@ -129,13 +145,33 @@ static void add_sample(struct merge *merge, struct profile_sample sample)
 	vec_push(&merge->profile->samples, sample);
 }
 
+static uint32_t copy_labels(struct pass *pass, uint32_t variant)
+{
+	const struct variant *row = &pass->variants.items[variant];
+	uint32_t labels = copier_label_set(&pass->copier, (uint32_t)row->labels);
+	if (!row->span)
+		return labels;
+	if (!map_get(&pass->variant_labels, variant))
+		map_put(&pass->variant_labels, variant,
+			profile_label_with(pass->merge->profile, labels, SPAN_LABEL, row->span));
+	return (uint32_t)map_get(&pass->variant_labels, variant);
+}
+
 static void add_samples(struct pass *pass, const uint32_t *events)
 {
+	struct variant last = { .labels = UINT64_MAX };
+	uint32_t variant = 0;
 	vec_each(sample, &pass->from->samples) {
 		struct profile_sample copy = *sample;
 		copy.event = events[sample->event];
-		if (copy.event == DROPPED || !in_range(&pass->merge->view, sample->time) ||
-		    !selects_sample(pass, sample))
+		if (copy.event == DROPPED || !in_range(&pass->merge->view, sample->time))
+			continue;
+		struct variant own = { span_labels_find(&pass->spans, sample), sample->labels };
+		if (own.span != last.span || own.labels != last.labels) {
+			last = own;
+			variant = intern_item(&pass->variant_index, &pass->variants, own);
+		}
+		if (!selects_sample(pass, sample, variant))
 			continue;
 		// Only a profile that gives samples has a say in the period.
 		int64_t period = pass->from->events.items[sample->event].period;
@@ -144,7 +180,7 @@ static void add_samples(struct pass *pass, const uint32_t *events)
 			*merged = period;
 		copy.thread = copier_thread(&pass->copier, sample->thread);
 		copy.stack = copier_stack(&pass->copier, sample->stack);
-		copy.labels = copier_label_set(&pass->copier, sample->labels);
+		copy.labels = copy_labels(pass, variant);
 		add_sample(pass->merge, copy);
 		pass->kept_samples = true;
 	}
@@ -224,6 +260,9 @@ static void add_description(struct pass *pass)
 		profile_add_loss(to, profile_text(from, loss->name), loss->count);
 	vec_each(notice, &from->notices)
 		profile_add_notice(to, profile_text(from, *notice));
+	if (from->spans.count > SPAN_LABELS_MAX && from->kind != PROFILE_MERGED)
+		profile_add_notice(
+			to, "a snapshot has too many spans, so the label `span` is incomplete");
 	pass->merge->sources++;
 }
 
@@ -232,8 +271,8 @@ bool merge_add(struct merge *merge, const struct profile *from, struct error *er
 	// A profile without times is in no range.
 	if (!from->end && (merge->view.since || merge->view.until))
 		return true;
-	struct pass pass = { merge, from,
-			     copier_over(from, merge->profile, merge->view.no_inline) };
+	struct pass pass = { merge, from, copier_over(from, merge->profile, merge->view.no_inline),
+			     span_labels_over(from) };
 	SCOPED(mem_release) uint32_t *events = mem_zeroed(from->events.count + 1, sizeof(*events));
 	bool ok = add_events(&pass, events, err);
 	if (ok) {
@@ -245,6 +284,10 @@ bool merge_add(struct merge *merge, const struct profile *from, struct error *er
 		add_description(&pass);
 	}
 	copier_deinit(&pass.copier);
+	span_labels_deinit(&pass.spans);
+	intern_index_deinit(&pass.variant_index);
+	vec_free(&pass.variants);
+	map_deinit(&pass.variant_labels);
 	map_deinit(&pass.verdicts);
 	if (pass.too_costly)
 		return error_set(err, EINVAL,

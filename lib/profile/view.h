@@ -20,7 +20,8 @@ void merge_destroy(struct merge *merge); // Accepts NULL.
 
 // Copies what the view keeps of `from`, and only the rows that this needs. Series, spans and gaps
 // are cut to the range. The profile's own labels move onto its processes, series, spans and gaps,
-// so that they still select and group after the merge. Where profiles give one event different
+// so that they still select and group after the merge. Samples within its spans gain the label
+// `span`: see span_labels.h. Where profiles give one event different
 // periods, the result has the shortest. Fails past PROFILE_MAX_EVENTS, or with EINVAL for a regular
 // expression that takes too many steps; the merge is then good only for merge_destroy().
 bool merge_add(struct merge *merge, const struct profile *from, struct error *err);
