@@ -31,7 +31,7 @@ char *paths_state_dir(void)
 char *paths_socket(const char *state_dir)
 {
 	if (!state_dir && geteuid() == 0)
-		return mem_string("/run/perfsnap/agent.sock");
+		return mem_string(PATHS_SYSTEM_SOCKET);
 	SCOPED(mem_release) char *usual = paths_state_dir();
 	return mem_printf("%s/agent.sock", state_dir ? state_dir : usual);
 }

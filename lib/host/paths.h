@@ -5,6 +5,8 @@
 
 #include "base/mem.h"
 
+#define PATHS_SYSTEM_SOCKET "/run/perfsnap/agent.sock" // That of root's agent.
+
 // /var/lib/perfsnap/agent for root, and otherwise under the user's XDG state folder.
 NEVER_NULL char *paths_state_dir(void);
 

@@ -4,4 +4,5 @@
 int convert_command(int argc, char **argv);
 int info_command(int argc, char **argv);
 int query_command(int argc, char **argv);
+int snapshot_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);

@@ -23,6 +23,20 @@ bool destination_is_terminal(const char *path)
 	return is_standard_output(path) && isatty(STDOUT_FILENO);
 }
 
+bool destination_check(const char *path, struct error *err)
+{
+	if (is_standard_output(path))
+		return true;
+	SCOPED(mem_release) char *copy = mem_string(path);
+	struct stat status;
+	bool exists = stat(path, &status) == 0;
+	if (exists && S_ISDIR(status.st_mode))
+		errno = EISDIR;
+	else if ((exists || errno == ENOENT) && access(exists ? path : dirname(copy), W_OK) == 0)
+		return true;
+	return error_set(err, errno, "write %s: %m", path);
+}
+
 static bool write_stream(int fd, const struct buf *data, struct error *err)
 {
 	return file_write_fd(fd, data->data, data->size, err) || err->code == EPIPE;

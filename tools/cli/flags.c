@@ -1,18 +1,16 @@
 #include "tools/cli/flags.h"
 
 #include <errno.h>
-#include <inttypes.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "profile/grouping.h"
 #include "profile/measure.h"
 #include "tools/cli/destination.h"
 #include "tools/cli/progress.h"
+#include "tools/cli/report.h"
 
 #define TERMINAL_ROWS 25
-#define MAX_NOTICES 3
 
 void flags_init(struct flags *flags)
 {
@@ -99,6 +97,29 @@ static bool resolve_output(struct flags *flags, struct error *err)
 			 flags->format->name);
 }
 
+bool flags_take_selector(struct flags *flags, const struct options *options)
+{
+	if (options->command || options->operands.count + (flags->select != NULL) > 1) {
+		log_error(
+			"give one selector, in quotes, as in '{process=\"nginx\",host=\"web1\"}'");
+		return false;
+	}
+	if (options->operands.count)
+		flags->select = options->operands.items[0];
+	return true;
+}
+
+void flags_default_since(struct flags *flags, int64_t length)
+{
+	int64_t until;
+	if (flags->since)
+		return;
+	bool anchored = flags->until &&
+			units_parse_time(flags->until, clock_wall(), &until, &(struct error){ 0 });
+	flags->usual_since = anchored ? units_time(until - length) : units_duration(length);
+	flags->since = flags->usual_since.text;
+}
+
 bool flags_resolve(struct flags *flags)
 {
 	struct error err;
@@ -108,41 +129,18 @@ bool flags_resolve(struct flags *flags)
 	return false;
 }
 
+bool flags_check_destination(const struct flags *flags)
+{
+	struct error err;
+	if (destination_check(flags->path, &err))
+		return true;
+	log_error("%s", err.text);
+	return false;
+}
+
 bool flags_filter(const struct flags *flags)
 {
 	return flags->view.since || flags->view.until || flags->view.selector;
-}
-
-static void report_notices(const struct profile *profile)
-{
-	SCOPED(buf_deinit) struct buf line = { 0 };
-	size_t count = profile->notices.count;
-	for (size_t i = 0; i < MIN(count, MAX_NOTICES); i++)
-		buf_printf(&line, "%s%s", i ? "; " : "",
-			   profile_text(profile, profile->notices.items[i]));
-	if (count > MAX_NOTICES)
-		buf_printf(&line, "; and %zu more", count - MAX_NOTICES);
-	if (count)
-		log_info("note: %s", buf_text(&line));
-}
-
-// Lost samples and gaps always count. Blemishes, such as cut stacks, count from 1 in 20 samples.
-static void report_losses(const struct profile *profile)
-{
-	SCOPED(buf_deinit) struct buf line = { 0 };
-	double samples = 0;
-	vec_each(sample, &profile->samples)
-		samples += (double)sample->count;
-	vec_each(loss, &profile->losses) {
-		const char *name = profile_text(profile, loss->name);
-		if (text_starts_with(name, "lost_") || (double)loss->count * 20 >= samples)
-			buf_printf(&line, ", %s %" PRIu64, name, loss->count);
-	}
-	if (profile->gaps.count)
-		buf_printf(&line, ", gaps %zu", profile->gaps.count);
-	if (line.size)
-		log_warning("the profile of %.0f samples is incomplete: %s", samples,
-			    buf_text(&line) + 2);
 }
 
 static void report_events(const struct flags *flags, const struct measure *measure)
@@ -169,6 +167,18 @@ static void report_events(const struct flags *flags, const struct measure *measu
 			 buf_text(&names));
 }
 
+// Samples get the label `span` in a merge, which a lone snapshot has not been through.
+static bool write_labelled(const struct flags *flags, const struct profile *profile,
+			   struct buf *out, struct error *err)
+{
+	if (!flags->output.group_by || !profile->spans.count || profile->kind == PROFILE_MERGED)
+		return flags->format->write(profile, &flags->output, out, err);
+	struct merge *merge = merge_create(&(struct view){ 0 });
+	bool ok = merge_add(merge, profile, err);
+	SCOPED(profile_release) struct profile *labelled = merge_finish(merge);
+	return ok && flags->format->write(labelled, &flags->output, out, err);
+}
+
 bool flags_emit(const struct flags *flags, const struct profile *profile)
 {
 	struct error err;
@@ -176,13 +186,13 @@ bool flags_emit(const struct flags *flags, const struct profile *profile)
 	SCOPED(buf_deinit) struct buf out = { 0 };
 	progress_show("writing %s", flags->format->name);
 	bool ok = measure_init(&measure, profile, &flags->output, &err) &&
-		  flags->format->write(profile, &flags->output, &out, &err);
+		  write_labelled(flags, profile, &out, &err);
 	progress_hide();
 	if (!ok || !destination_write(flags->path, &out, &err)) {
 		log_error("%s", err.text);
 		return false;
 	}
-	report_notices(profile);
+	report_notices(profile, flags->all_notices);
 	report_losses(profile);
 	report_events(flags, &measure);
 	return true;

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "base/options.h"
+#include "base/units.h"
 #include "profile/output.h"
 #include "profile/view.h"
 
@@ -20,6 +21,8 @@ struct flags {
 	const char *since, *until, *select, *format_name, *path;
 	int64_t rows;
 	struct output_options output;
+	bool all_notices; // Report each notice, and not only the first few.
+	struct units_text usual_since;
 
 	// Set by flags_resolve().
 	struct view view;
@@ -30,8 +33,16 @@ struct flags {
 void flags_init(struct flags *flags); // The tables point into *flags, which must then stay put.
 void flags_deinit(struct flags *flags);
 
+// Without --since, the range gets this length, so that --until alone works however far back it
+// lies.
+void flags_default_since(struct flags *flags, int64_t length);
+
 // False is a usage error, which has been logged.
+bool flags_take_selector(struct flags *flags, const struct options *options); // From the operand.
 bool flags_resolve(struct flags *flags);
+
+// Finds a mistyped -o before work that cannot be repeated. A failure has been logged.
+bool flags_check_destination(const struct flags *flags);
 
 // Whether the view can leave anything out.
 bool flags_filter(const struct flags *flags);

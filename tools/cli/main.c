@@ -13,6 +13,7 @@ static const struct command {
 	{ "convert", convert_command, "turn recordings and profiles into another format" },
 	{ "info", info_command, "say what a recording or a profile holds" },
 	{ "query", query_command, "fetch a profile from a collector" },
+	{ "snapshot", snapshot_command, "ask an agent, or a whole fleet, for a profile now" },
 	{ "doctor", doctor_command, "check that the agent can run on this host" },
 };
 
