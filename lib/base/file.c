@@ -1,11 +1,21 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+
+void file_reserve_standard_fds(void)
+{
+	// Each is opened the wrong way round, so that using it still fails.
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+}
 
 bool file_read_fd(int fd, size_t limit, struct buf *out, struct error *err)
 {
@@ -75,7 +85,12 @@ bool file_make_dirs(const char *path, mode_t mode, struct error *err)
 	for (char *slash = part;
 	     *slash && (slash = strchr(slash + 1, '/')) && slash[strspn(slash, "/")];) {
 		*slash = 0;
-		mkdir(part, 0755); // The last mkdir reports any failure.
+		if (mkdir(part, 0755) < 0) {
+			int code = errno;
+			if (code != EEXIST && access(part, F_OK) < 0)
+				return error_set(err, code, "create folder %s: %s", part,
+						 strerror(code));
+		}
 		*slash = '/';
 	}
 	if (mkdir(path, mode) < 0 && errno != EEXIST)
@@ -83,6 +98,40 @@ bool file_make_dirs(const char *path, mode_t mode, struct error *err)
 	struct stat status;
 	if (stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
 		return error_set(err, ENOTDIR, "%s must be a folder, not a file", path);
+	return true;
+}
+
+// Whether closing the folder could take anything away from another user.
+static bool serves_others(int dir)
+{
+	SCOPED(fd_release) int fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	if (!listing)
+		return true;
+	fd_take(&fd);
+	bool found = false;
+	for (const struct dirent *entry; !found && (entry = readdir(listing));) {
+		struct stat status;
+		found = strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
+			fstatat(dir, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+			(status.st_uid != geteuid() || (status.st_mode & 077));
+	}
+	closedir(listing);
+	return found;
+}
+
+// Closing a folder such as /var/lib would break the machine, so that only loses others' writing.
+static bool tighten(int dir, const char *path, mode_t mode, struct error *err)
+{
+	mode_t wanted = serves_others(dir) ? mode & ~(mode_t)022 : 0700;
+	if (wanted == mode)
+		return true;
+	if (fchmod(dir, wanted) < 0)
+		return error_set(err, errno, "make %s private: %m", path);
+	if (wanted != 0700)
+		log_warning("changed the mode of %s from %o to %o, so that other users cannot "
+			    "plant files there",
+			    path, mode, wanted);
 	return true;
 }
 
@@ -103,14 +152,13 @@ int file_open_private_dir(const char *path, struct error *err)
 		error_format(err, errno, "open folder %s: %m", path);
 	else if (status.st_uid != geteuid())
 		error_format(err, EPERM,
-			     "%s belongs to user %u, who could read or plant files there", path,
-			     status.st_uid);
+			     "%s belongs to user %u, who could read or plant files there; name "
+			     "another folder, or give this one to user %u with chown",
+			     path, status.st_uid, geteuid());
 	else if ((status.st_mode & S_ISVTX) && (status.st_mode & S_IWOTH))
 		error_format(err, EPERM, "%s is shared by all users; name a folder inside it",
 			     path);
-	else if ((status.st_mode & 077) && fchmod(fd, 0700) < 0)
-		error_format(err, errno, "make %s private: %m", path);
-	else
+	else if (!(status.st_mode & 077) || tighten(fd, path, status.st_mode & 07777, err))
 		return fd_take(&fd);
 	return -1;
 }

@@ -6,6 +6,9 @@
 
 #include "base/buf.h"
 
+// Fills descriptors 0 to 2 where they are closed, so that no file or socket gets our messages.
+void file_reserve_standard_fds(void);
+
 // Appends all that is left of fd. More than `limit` bytes fails with EFBIG.
 bool file_read_fd(int fd, size_t limit, struct buf *out, struct error *err);
 bool file_read(int dir, const char *path, size_t limit, struct buf *out, struct error *err);
@@ -22,6 +25,7 @@ bool file_publish(int dir, const char *name, const void *data, size_t size, mode
 // Like mkdir -p. The last folder gets `mode` and the ones above it 0755.
 bool file_make_dirs(const char *path, mode_t mode, struct error *err);
 
-// Creates the folder if need be and opens it. It is refused if it is a link or another user's, and
-// made 0700. Returns -1 with *err set.
+// Creates the folder if need be and opens it. It is refused if it is a link or another user's. It
+// is made 0700, unless it holds something that is open to others: then they keep what they had but
+// writing, so all that the caller puts there must be private itself. Returns -1 with *err set.
 int file_open_private_dir(const char *path, struct error *err);

@@ -111,6 +111,43 @@ TEST(a_private_folder_is_made_or_tightened)
 	}
 }
 
+TEST(a_folder_that_serves_others_is_not_closed_to_them)
+{
+	static const struct {
+		mode_t folder, inside, after;
+	} cases[] = { { 0755, 0644, 0755 }, { 0777, 0644, 0755 }, { 0755, 0600, 0700 } };
+	require(mkdir("used", 0700) == 0);
+	temp_folder_write("used/f", "");
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		require(chmod("used", cases[i].folder) == 0);
+		require(chmod("used/f", cases[i].inside) == 0);
+		SCOPED(fd_release) int fd = file_open_private_dir("used", &(struct error){ 0 });
+		assert_true(fd >= 0);
+		assert_int_equal(mode_of("used"), cases[i].after);
+	}
+}
+
+TEST(the_first_folder_that_cannot_be_made_is_named)
+{
+	struct error err;
+	temp_folder_write("f", "");
+	assert_false(file_make_dirs("f/a/b/c", 0700, &err));
+	assert_string_equal(err.text, "create folder f/a: Not a directory");
+}
+
+TEST(a_closed_standard_descriptor_is_not_handed_out)
+{
+	SCOPED(fd_release) int saved = dup(STDERR_FILENO);
+	close(STDERR_FILENO);
+	file_reserve_standard_fds();
+	int fd = open("f", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	ssize_t wrote = write(STDERR_FILENO, "x", 1);
+	close(fd);
+	dup2(saved, STDERR_FILENO);
+	assert_true(fd > STDERR_FILENO);
+	assert_int_equal(wrote, -1);
+}
+
 TEST(a_private_folder_is_no_link_and_is_not_shared)
 {
 	static const struct {
@@ -158,6 +195,12 @@ int main(void)
 		cmocka_unit_test_setup_teardown(a_file_is_not_taken_for_a_folder, temp_folder_enter,
 						temp_folder_leave),
 		cmocka_unit_test_setup_teardown(a_private_folder_is_made_or_tightened,
+						temp_folder_enter, temp_folder_leave),
+		cmocka_unit_test_setup_teardown(a_folder_that_serves_others_is_not_closed_to_them,
+						temp_folder_enter, temp_folder_leave),
+		cmocka_unit_test_setup_teardown(the_first_folder_that_cannot_be_made_is_named,
+						temp_folder_enter, temp_folder_leave),
+		cmocka_unit_test_setup_teardown(a_closed_standard_descriptor_is_not_handed_out,
 						temp_folder_enter, temp_folder_leave),
 		cmocka_unit_test_setup_teardown(a_private_folder_is_no_link_and_is_not_shared,
 						temp_folder_enter, temp_folder_leave),
