@@ -1,6 +1,8 @@
 #include "base/log.h"
 
 #include <errno.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -11,6 +13,7 @@
 #include "base/units.h"
 
 #define ERASE_LINE "\r\033[K"
+#define READER_PATIENCE_MS 500
 
 const char *const log_level_names[] = { "debug", "info", "warning", "error", NULL };
 const char *const log_format_names[] = { "text", "json", NULL };
@@ -25,17 +28,8 @@ void log_configure(enum log_format format, enum log_level least)
 	least_level = least;
 }
 
-void log_write(enum log_level level, const char *fmt, ...)
+static void write_line(enum log_level level, const char *message)
 {
-	if (level < least_level)
-		return;
-	int saved = errno;
-	char message[2048];
-	va_list args;
-	va_start(args, fmt);
-	vsnprintf(message, sizeof(message), fmt, args);
-	va_end(args);
-
 	SCOPED(buf_deinit) struct buf line = { 0 };
 	buf_puts(&line, status_shown ? ERASE_LINE : "");
 	struct units_text now = units_time(clock_wall());
@@ -54,6 +48,47 @@ void log_write(enum log_level level, const char *fmt, ...)
 	}
 	buf_puts(&line, "\n");
 	file_write_fd(STDERR_FILENO, line.data, line.size, &(struct error){ 0 });
+}
+
+static bool has_room(int patience_ms)
+{
+	return poll(&(struct pollfd){ STDERR_FILENO, POLLOUT }, 1, patience_ms) != 0;
+}
+
+// A daemon must go on working when whatever reads its log has stalled.
+static void write_or_drop(enum log_level level, const char *message)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static unsigned long long dropped;
+	pthread_mutex_lock(&lock);
+	if (dropped && has_room(0)) {
+		char note[96];
+		snprintf(note, sizeof(note), "messages dropped while the log was not read: %llu",
+			 dropped);
+		write_line(LOG_LEVEL_WARNING, note);
+		dropped = 0;
+	}
+	if (!dropped && has_room(READER_PATIENCE_MS))
+		write_line(level, message);
+	else
+		dropped++;
+	pthread_mutex_unlock(&lock);
+}
+
+void log_write(enum log_level level, const char *fmt, ...)
+{
+	if (level < least_level)
+		return;
+	int saved = errno;
+	char message[2048];
+	va_list args;
+	va_start(args, fmt);
+	vsnprintf(message, sizeof(message), fmt, args);
+	va_end(args);
+	if (chosen_format == LOG_FORMAT_PLAIN)
+		write_line(level, message);
+	else
+		write_or_drop(level, message);
 	errno = saved;
 }
 

@@ -16,7 +16,8 @@ enum log_format {
 // NULL-terminated, in the order of the enums, for options.
 extern const char *const log_level_names[], *const log_format_names[];
 
-// Call it before any thread starts.
+// Call it before any thread starts. With TEXT or JSON, messages are dropped and counted once
+// standard error has had no room for half a second.
 void log_configure(enum log_format format, enum log_level least);
 
 void log_write(enum log_level level, const char *fmt, ...) PRINTF(2, 3);
