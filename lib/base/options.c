@@ -84,14 +84,43 @@ static bool check_bounds(const struct option_spec *spec, const char *text, struc
 	return true;
 }
 
+// No shell has expanded the "~" of a file's line, a variable or --flag=~/path.
+static const char *expand_home(struct options *options, const struct option_spec *spec,
+			       const char *text)
+{
+	static const char *const paths[] = { "DIR", "FILE", "PATH" };
+	const char *home = getenv("HOME");
+	if (!spec->placeholder || !home || !*home || text[0] != '~' || (text[1] && text[1] != '/'))
+		return text;
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		if (strcmp(spec->placeholder, paths[i]) != 0)
+			continue;
+		SCOPED(mem_release) char *path = mem_printf("%s%s", home, text + 1);
+		return arena_copy(&options->texts, path, strlen(path));
+	}
+	return text;
+}
+
+// People expect lists to add up, and one that is passed over may have held an exclusion.
+static void note_replaced_list(struct options *options, const char *name)
+{
+	vec_each(known, &options->replaced_lists)
+		if (*known == name)
+			return;
+	vec_push(&options->replaced_lists, name);
+}
+
 static bool assign(struct parse *p, const struct option_spec *spec, const char *given,
 		   enum source source, struct error *err)
 {
 	static const char *const truths[] = { "false", "true", "no", "yes", "off",
 					      "on",    "0",    "1",  NULL };
 	uint64_t earlier = map_get(&p->set_by, (uintptr_t)spec);
-	if (earlier && earlier != source)
+	if (earlier && earlier != source) {
+		if (spec->type == OPTION_LIST)
+			note_replaced_list(p->options, spec->name);
 		return true;
+	}
 	map_put(&p->set_by, (uintptr_t)spec, source);
 	const char *text = arena_copy(&p->options->texts, given, strlen(given));
 	int truth = 0;
@@ -102,7 +131,7 @@ static bool assign(struct parse *p, const struct option_spec *spec, const char *
 		*(bool *)spec->value = truth % 2;
 		return true;
 	case OPTION_TEXT:
-		*(const char **)spec->value = text;
+		*(const char **)spec->value = expand_home(p->options, spec, text);
 		return *text || error_set(err, EINVAL, "the value is empty");
 	case OPTION_LIST:
 		vec_push((text_list *)spec->value, text);
@@ -120,6 +149,12 @@ static bool assign(struct parse *p, const struct option_spec *spec, const char *
 		return parse_choice(spec->choices, text, spec->value, err);
 	}
 	return false;
+}
+
+static bool is_known_flag(const struct parse *p, const char *word)
+{
+	return text_starts_with(word, "--") &&
+	       find(p, word + 2, strcspn(word + 2, "="), FROM_FLAG, 0);
 }
 
 static bool read_flags(struct parse *p, int argc, char **argv, struct error *err)
@@ -143,7 +178,8 @@ static bool read_flags(struct parse *p, int argc, char **argv, struct error *err
 		if (!spec)
 			return error_set(err, EINVAL, "unknown flag %.*s", (int)length, word);
 		const char *value = word[length] ? word + length + is_long : NULL;
-		if (!value && spec->type != OPTION_SWITCH && ++i == argc)
+		if (!value && spec->type != OPTION_SWITCH &&
+		    (++i == argc || is_known_flag(p, argv[i])))
 			return error_set(err, EINVAL, "%s needs a value", word);
 		if (!value)
 			value = spec->type == OPTION_SWITCH ? "true" : argv[i];
@@ -260,6 +296,7 @@ static bool read_file(struct parse *p, struct error *err)
 
 bool options_parse(struct options *options, int argc, char **argv, int *status)
 {
+	file_reserve_standard_fds();
 	*status = EXIT_SUCCESS;
 	for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
 		if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) {
@@ -272,7 +309,7 @@ bool options_parse(struct options *options, int argc, char **argv, int *status)
 		}
 	}
 	struct error err;
-	struct parse p = { options, .config = { "config", OPTION_TEXT, &p.config_path } };
+	struct parse p = { options, .config = { "config", OPTION_TEXT, &p.config_path, "FILE" } };
 	bool ok = read_flags(&p, argc, argv, &err) &&
 		  (!options->daemon ||
 		   (read_variables(&p, &err) && (!p.config_path || read_file(&p, &err))));
@@ -290,6 +327,10 @@ void options_start_logging(const struct options *options, enum log_format format
 	log_configure(format, least);
 	vec_each(name, &options->ignored_variables)
 		log_warning("ignoring the unknown variable %s", *name);
+	vec_each(name, &options->replaced_lists)
+		log_warning("ignoring some values of --%s: flags replace the variable's, and that "
+			    "the file's. Give them all in one place",
+			    *name);
 }
 
 void options_deinit(struct options *options)
@@ -301,5 +342,6 @@ void options_deinit(struct options *options)
 				vec_free((text_list *)spec->value);
 	vec_free(&options->operands);
 	vec_free(&options->ignored_variables);
+	vec_free(&options->replaced_lists);
 	arena_deinit(&options->texts);
 }

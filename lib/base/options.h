@@ -29,7 +29,7 @@ struct option_spec {
 	const char *name; // Without the dashes.
 	enum option_type type;
 	void *value;
-	const char *placeholder; // "DIR" in --help.
+	const char *placeholder; // In --help. A text that is a DIR, FILE or PATH may start "~/".
 	const char *help;
 	int64_t min, max; // For the numeric types; max 0 is no bound.
 	const char *const *choices; // NULL-terminated.
@@ -46,16 +46,17 @@ struct options {
 	text_list operands;
 	char **command; // What follows "--", NULL-terminated; NULL without one.
 	text_list ignored_variables;
+	text_list replaced_lists; // Names of those that more than one source gave.
 	struct arena texts;
 };
 
 // A flag wins over a variable, and that over the file. argv[0] is skipped. Returns false when the
 // program should end with *status: 0 after --help or --version, EXIT_USAGE after an error, which it
-// has logged.
+// has logged. It calls file_reserve_standard_fds(), so nothing may be opened before it.
 bool options_parse(struct options *options, int argc, char **argv, int *status);
 void options_deinit(struct options *options); // Also frees the tables' lists.
 
-// For daemons: configures the log, and then warns of each unknown PERFSNAP_* variable.
+// For daemons: configures the log, and then warns of unknown variables and replaced lists.
 void options_start_logging(const struct options *options, enum log_format format,
 			   enum log_level least);
 

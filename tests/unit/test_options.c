@@ -32,7 +32,7 @@ static void parse(const struct input *in, struct buf *out)
 	bool on = false;
 	text_list items = { 0 };
 	const struct option_spec table[] = {
-		{ "some-text", OPTION_TEXT, &text, .letter = 't' },
+		{ "some-text", OPTION_TEXT, &text, "DIR", .letter = 't' },
 		{ "wait", OPTION_DURATION, &wait, .min = SECOND, .max = MINUTE },
 		{ "on", OPTION_SWITCH, &on },
 		{ "item", OPTION_LIST, &items },
@@ -66,6 +66,8 @@ static void parse(const struct input *in, struct buf *out)
 		buf_printf(out, " [%s]", *item);
 	vec_each(name, &options.ignored_variables)
 		buf_printf(out, " ?%s", *name);
+	vec_each(name, &options.replaced_lists)
+		buf_printf(out, " replaced %s", *name);
 }
 
 static void check(const struct input *cases, size_t count)
@@ -90,6 +92,9 @@ TEST(flags_take_the_usual_forms)
 		{ "a list", .flags = { "--item=a", "--item=b" }, .expected = "- 1 0 [a] [b]" },
 		{ "unknown", .flags = { "--wai=1s" }, .expected = "!unknown flag --wai " },
 		{ "no value", .flags = { "--wait" }, .expected = "!--wait needs a value" },
+		{ "a flag for a value", .flags = { "-t", "--on" },
+		  .expected = "!-t needs a value" },
+		{ "a value with dashes", .flags = { "-t", "--x" }, .expected = "--x 1 0" },
 		{ "empty", .flags = { "--some-text=" }, .expected = "!the value is empty" },
 		{ "too low", .flags = { "--wait=999ms" }, .expected = "!below the minimum of 1s" },
 		{ "too high", .flags = { "--wait=61s" }, .expected = "!above the maximum of 1m" },
@@ -105,11 +110,11 @@ TEST(a_flag_wins_over_a_variable_and_that_over_the_file)
 		{ "two", BYTES("wait=2s"), { 0 }, "PERFSNAP_WAIT", " 3s\r\n", "- 3 0" },
 		{ "an empty variable", BYTES("wait=2s"), { 0 }, "PERFSNAP_WAIT", "", "- 2 0" },
 		{ "lists do not mix",
-		  BYTES("item=a"),
+		  BYTES("item=a\nitem=z"),
 		  { 0 },
 		  "PERFSNAP_ITEM",
 		  "b\nc",
-		  "- 1 0 [b] [c]" },
+		  "- 1 0 [b] [c] replaced item" },
 		{ "unknown", BYTES(""), { 0 }, "PERFSNAP_PORT", "1", "- 1 0 ?PERFSNAP_PORT" },
 		{ "bad", BYTES(""), { 0 }, "PERFSNAP_ON", "maybe", "!PERFSNAP_ON: \"maybe\"" },
 	};
@@ -132,6 +137,13 @@ TEST(files_are_read_however_they_were_saved)
 		{ "a selector", BYTES("item = {a=\"b #c\"} # d"),
 		  .expected = "- 1 0 [{a=\"b #c\"}]" },
 		{ "a # inside a word", BYTES("SOME_TEXT=a#b"), .expected = "a#b 1 0" },
+		{ "home", BYTES("some-text = ~/a"), { 0 }, "HOME", "/h", "/h/a 1 0" },
+		{ "not home",
+		  BYTES("some-text = ~a\nitem = ~"),
+		  { 0 },
+		  "HOME",
+		  "/h",
+		  "~a 1 0 [~]" },
 		{ "an unknown key", BYTES("\nwhat = 1"), .expected = "!:2: unknown key \"what\"" },
 		{ "a bad value", BYTES("wait = soon"), .expected = "!:1: wait: " },
 		{ "an open quote", BYTES("item = \"a"), .expected = "!the quote is not closed" },
