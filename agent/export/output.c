@@ -80,6 +80,28 @@ static void make_room(struct output_dir *output, uint64_t space)
 	vec_free(&listing.files);
 }
 
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+// Another user's link may lead only to a folder of theirs, or they could steer what root writes.
+static bool check_link(const struct output_dir *output, struct error *err)
+{
+	SCOPED(mem_release) char *bare = mem_string(output->path);
+	for (size_t length = strlen(bare); length > 1 && bare[length - 1] == '/';)
+		bare[--length] = 0;
+	struct stat named, opened;
+	if (lstat(bare, &named) < 0 || fstat(output->fd, &opened) < 0)
+		return error_set(err, errno, "open folder %s: %m", bare);
+	if (named.st_uid == 0 || named.st_uid == geteuid() || named.st_uid == opened.st_uid)
+		return true;
+	return error_set(
+		err, EPERM,
+		"%s is user %u's link to a folder that is not theirs; name the folder itself", bare,
+		named.st_uid);
+}
+
 static bool open_folder(struct output_dir *output, struct error *err)
 {
 	if (!file_make_dirs(output->path, 0700, err))
@@ -87,7 +109,7 @@ static bool open_folder(struct output_dir *output, struct error *err)
 	output->fd = open(output->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (output->fd < 0 || faccessat(output->fd, ".", W_OK, AT_EACCESS) < 0)
 		return error_set(err, errno, "write in folder %s: %m", output->path);
-	return true;
+	return check_link(output, err);
 }
 
 struct output_dir *output_dir_create(const char *path, uint64_t cap, struct error *err)
@@ -125,15 +147,16 @@ static void append_name(struct buf *name, const struct profile *profile)
 	buf_puts(name, ".snap");
 }
 
-// Whoever deleted the folder may have put a link in its place, which is not followed.
-static bool replace_deleted_folder(struct output_dir *output, struct error *err)
+// Whoever deleted or moved the folder may have put a link in its place, which is not followed.
+static bool replace_missing_folder(struct output_dir *output, struct error *err)
 {
-	struct stat status;
-	if (fstat(output->fd, &status) < 0 || status.st_nlink > 0)
+	struct stat opened, named;
+	if (fstat(output->fd, &opened) < 0 ||
+	    (stat(output->path, &named) == 0 && is_same_file(&opened, &named)))
 		return true;
 	int fd = file_open_private_dir(output->path, err);
 	if (fd < 0)
-		return false;
+		return opened.st_nlink > 0; // One that was only moved is better than none.
 	fd_release(&output->fd);
 	output->fd = fd;
 	return true;
@@ -144,7 +167,7 @@ static bool write_snapshot(struct output_dir *output, const struct encoding *enc
 {
 	const struct buf *bytes = &encoding->bytes;
 	uint64_t space = folder_space(bytes->size);
-	if (!replace_deleted_folder(output, err))
+	if (!replace_missing_folder(output, err))
 		return false;
 	if (output->cap && output->used + space > output->cap)
 		make_room(output, space);

@@ -156,6 +156,35 @@ TEST(a_deleted_output_folder_is_made_again_but_no_link_is_followed)
 	assert_int_equal(regular->losses.items[0].count, 1);
 }
 
+TEST(an_output_folder_that_is_moved_away_is_made_again)
+{
+	start();
+	assert_int_equal(rename("out", "taken"), 0);
+	submit(0, PROFILE_REGULAR);
+	assert_true(finish());
+	assert_int_equal(temp_folder_count("out/*.snap"), 1);
+	assert_int_equal(temp_folder_count("taken/*"), 0);
+}
+
+TEST(another_users_link_leads_only_to_their_own_folder)
+{
+	uid_t other = geteuid() + 1;
+	assert_int_equal(mkdir("real", 0700) || symlink("real", "out"), 0);
+	if (lchown("out", other, (gid_t)-1) < 0) {
+		print_message("needs root, to give a link away\n");
+		skip();
+	}
+	struct error err;
+	rig.config->output = "out/";
+	assert_null(exporter_create(rig.config, rig.state_dir, rig.loop, rig.workers, &err));
+	assert_contains(err.text, "link to a folder that is not theirs");
+	assert_int_equal(chown("real", other, (gid_t)-1), 0);
+	start();
+	submit(0, PROFILE_REGULAR);
+	assert_true(finish());
+	assert_int_equal(temp_folder_count("real/*.snap"), 1);
+}
+
 TEST(the_queue_for_a_stuck_disk_is_bounded)
 {
 	start();
@@ -221,6 +250,10 @@ int main(void)
 		cmocka_unit_test_setup_teardown(
 			a_deleted_output_folder_is_made_again_but_no_link_is_followed, set_up,
 			tear_down),
+		cmocka_unit_test_setup_teardown(an_output_folder_that_is_moved_away_is_made_again,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(another_users_link_leads_only_to_their_own_folder,
+						set_up, tear_down),
 		cmocka_unit_test_setup_teardown(the_queue_for_a_stuck_disk_is_bounded, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(a_hung_collector_delays_neither_storing_nor_the_end,
