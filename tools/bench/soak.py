@@ -151,7 +151,10 @@ def crowd(build: Path, folder: Path, sizes: dict[str, int]) -> Iterator[dict[str
         for kind, size in sizes.items():
             argv = [f"{build}/workloads/crowd", kind, str(size)]
             pipe = subprocess.PIPE
-            member = subprocess.Popen(argv, stdin=pipe, stdout=pipe, cwd=folder, text=True)
+            # In a session of its own, the scheduler may give it a share of its own.
+            member = subprocess.Popen(
+                argv, stdin=pipe, stdout=pipe, cwd=folder, text=True, start_new_session=True
+            )
             members[kind] = stack.enter_context(member)
             if not member.stdout or member.stdout.readline() != "ready\n":
                 sys.exit(f"cannot start {size} {kind}")
@@ -219,6 +222,8 @@ def measure_crowd(
     print(f"| {name} | {sizes} | {', '.join(map(str, threads))} | {100 * cpu / elapsed:.1f} |")
 
     problems = check_delivery(metrics)
+    if round(metrics["frequency_hertz"]) != FREQUENCY * multiple:
+        problems.append("folding fell behind, and the rate was lowered")
     further_cpus = max((os.cpu_count() or 1) * multiple - 2, 0)
     if total > BOUND_ON_TWO_CPUS + further_cpus * BOUND_FOR_EACH_FURTHER_CPU:
         problems.append("memory passed its bound")
