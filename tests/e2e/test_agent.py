@@ -14,7 +14,7 @@ import pytest
 
 from support.agent import Agent, build_workload, burn
 from support.collector import Collector
-from support.programs import parse_folded, perfsnap, running, wait_for
+from support.programs import parse_folded, perfsnap, run, running, wait_for
 from support.snapshots import MS, SECOND
 
 pytestmark = pytest.mark.perf
@@ -169,6 +169,25 @@ def test_an_excluded_process_leaves_no_string(tmp_path, burner):
         assert not [text for text in snapshot.strings if "hush" in text]
         assert snapshot.kind == 0
         assert snapshot.labels == {"host": socket.gethostname(), "a": "b"}
+
+
+def test_a_cgroup_is_excluded_even_if_it_is_gone_by_the_rotation(tmp_path, burner):
+    mount = re.search(r"^\S+ (\S+) cgroup2 rw", pathlib.Path("/proc/mounts").read_text(), re.M)
+    if not mount or re.search(r"perf_event", pathlib.Path("/proc/self/cgroup").read_text()):
+        pytest.skip("needs a writable cgroup2 that has the perf_event controller")
+    group = pathlib.Path(mount[1]) / f"perfsnap-test-{os.getpid()}"
+    hidden = build_workload("burn.c", tmp_path / "hush", "-Dburn_most=hush_hush")
+    flags = ["--exclude", f'cgroup=~".*/{group.name}"', "--interval", "1h", "--frequency", "199"]
+    with Agent(tmp_path, *flags) as agent:
+        group.mkdir()
+        try:
+            run("sh", "-c", f"echo 0 > {group}/cgroup.procs && exec {hidden} 0.3")
+        finally:
+            group.rmdir()
+        shown_pid, _ = burn(burner, 0.3)
+    assert len(agent.samples(shown_pid)) > 30
+    strings = [text for snapshot in agent.snapshots() for text in snapshot.strings]
+    assert not [text for text in strings if "hush" in text or group.name in text]
 
 
 def test_include_by_pid_and_cgroup(tmp_path, burner):

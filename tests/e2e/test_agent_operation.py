@@ -12,7 +12,7 @@ import urllib.request
 
 import pytest
 
-from support.agent import Agent, UnixConnection, build_workload, burn, write_script
+from support.agent import Agent, UnixConnection, build_workload, burn, is_running, write_script
 from support.programs import AGENT, CLI, ROOT, perfsnap, run, running, wait_for
 
 NO_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
@@ -230,6 +230,22 @@ def test_the_service_manager_hears_of_readiness_liveness_and_the_end(tmp_path):
             hear(b"WATCHDOG=1")
             agent.stop()
             hear(b"STOPPING=1")
+
+
+@pytest.mark.perf
+def test_a_second_interrupt_cuts_a_slow_ending_short(tmp_path):
+    with Agent(tmp_path, "--perf-timeout", "10m") as agent:
+        perf = agent.perf_pid
+        os.kill(perf, signal.SIGSTOP)
+
+        def interrupt():
+            agent.process.send_signal(signal.SIGINT)
+            return agent.process.poll() is not None
+
+        wait_for(interrupt, "the agent to give up")
+        agent.wait(status=1)
+    assert "interrupted again" in agent.log
+    wait_for(lambda: not is_running(perf), "perf to die")
 
 
 def verdicts(done):

@@ -222,6 +222,22 @@ TEST(the_filter_keeps_only_what_it_is_sure_of)
 	}
 }
 
+TEST(a_rule_about_names_drops_a_task_with_no_name)
+{
+	const char *rule = "process=\"db\"";
+	const text_list none = { 0 }, exclude = { &rule, 1 };
+	struct filter *filter = filter_create(&none, &exclude, &none, &(struct error){ 0 });
+	require(filter);
+	struct profile *p = three_processes();
+	p->processes.items[1].name = profile_string(p, "[unknown]");
+	p = filter_apply(filter, p);
+	require(p->samples.count == 1 && p->losses.count == 1);
+	assert_int_equal(p->samples.items[0].count, 4);
+	assert_string_equal(profile_text(p, p->losses.items[0].name), "unlabelled_samples");
+	profile_destroy(p);
+	filter_destroy(filter);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -233,6 +249,7 @@ int main(void)
 		cmocka_unit_test(sizes_suit_the_rate_and_the_room),
 		cmocka_unit_test(lists_of_cpus_may_have_gaps),
 		cmocka_unit_test(the_filter_keeps_only_what_it_is_sure_of),
+		cmocka_unit_test(a_rule_about_names_drops_a_task_with_no_name),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -207,19 +207,18 @@ def measure_crowd(
     with running_agent(build, folder, "--frequency", str(FREQUENCY * multiple)) as agent:
         before = agent.read()
         with crowd(build, folder, tasks) as reached:
-            began, earlier = time.monotonic(), agent.metrics()
+            began = time.monotonic()
             readings = agent.watch(lambda _: time.monotonic() > began + seconds)
-            metrics, elapsed = agent.metrics(), time.monotonic() - began
+            metrics = agent.metrics()
         # The agent's size peaks while it folds, which readings would miss.
         agent_peak = status_of(agent.pid)["VmHWM"]
     perf, helpers, files = (
         max(getattr(reading, part) for reading in readings) for part in ("perf", "helpers", "files")
     )
     total = agent_peak + perf + helpers + files
-    cpu = sum(v - earlier[n] for n, v in metrics.items() if n.startswith("cpu_seconds_total"))
     threads = sorted({reading.threads for reading in (before, *readings)})
     sizes = " | ".join(f"{size / MB:.1f}" for size in (agent_peak, perf, helpers, files, total))
-    print(f"| {name} | {sizes} | {', '.join(map(str, threads))} | {100 * cpu / elapsed:.1f} |")
+    print(f"| {name} | {sizes} | {', '.join(map(str, threads))} |")
 
     problems = check_delivery(metrics)
     if round(metrics["frequency_hertz"]) != FREQUENCY * multiple:
@@ -252,8 +251,8 @@ def main() -> int:
             found = soak(build, Path(tempfile.mkdtemp(dir=folder)), options.rotations)
             problems += [f"the long run: {problem}" for problem in found]
         if options.seconds:
-            print("\n| Load | Agent | perf | Helpers | Files | Total MB | Threads | % of a CPU |")
-            print("|---|---:|---:|---:|---:|---:|---:|---:|", flush=True)
+            print("\n| Load | Agent | perf | Helpers | Files | Total MB | Threads |")
+            print("|---|---:|---:|---:|---:|---:|---:|", flush=True)
             for load in LOADS:
                 own = Path(tempfile.mkdtemp(dir=folder))
                 found = measure_crowd(build, own, load, options.seconds)
