@@ -195,7 +195,7 @@ def test_series_come_back_exactly_or_by_step(collector):
         message.series[1].cumulative = True
         assert collector.upload(pack(message)).status == 201
 
-    assert collector.api("series", since=EVER, name="gpu_power")["series"] == [
+    assert collector.api("series", since=EVER, counter="gpu_power")["series"] == [
         {
             "name": "gpu_power",
             "unit": "watts",
@@ -224,7 +224,7 @@ def test_odd_names_and_labels_stay_text(collector):
         graph = collector.api("flamegraph", since=EVER, select=selector)
         assert graph["names"] == ["all", name, "main"]
         assert (graph["notices"], graph["losses"]) == ([name], {name: 1})
-        (series,) = collector.api("series", since=EVER, name=name)["series"]
+        (series,) = collector.api("series", since=EVER, counter=name)["series"]
         assert series["labels"] == {name: name, "host": name}
         assert collector.folded(selector, "--since", EVER).total() == 1
 

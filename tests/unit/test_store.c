@@ -61,7 +61,7 @@ static int watch_disk(void **state)
 static struct store *open_store(void)
 {
 	struct error err;
-	struct store *store = store_open(&(struct store_config){ "data", DAY, GIB }, &err);
+	struct store *store = store_open(&(struct store_config){ "data", DAY, GIB, MIB }, &err);
 	require(store);
 	return store;
 }

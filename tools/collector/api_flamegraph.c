@@ -63,7 +63,7 @@ static void write_nodes(const struct tree *tree, size_t limit, struct buf *out)
 			   places[node->name] - 1, kind_name(node->kind), node->total, node->self);
 	}
 	buf_printf(out, "],\"names\":[%s]", buf_text(&names));
-	json_integer(out, "hidden_nodes", hidden);
+	json_whole(out, "hidden_nodes", hidden);
 }
 
 static void write_sample_totals(const struct measure *measure, struct buf *out)
@@ -87,9 +87,9 @@ static void write_sample_totals(const struct measure *measure, struct buf *out)
 		total_add(&cut, is_cut[sample->stack] ? sample->weight : 0);
 		total_add(&unnamed, profile->frames.items[leaf].function ? 0 : sample->weight);
 	}
-	json_integer(out, "samples", samples);
-	json_integer(out, "cut_weight", cut);
-	json_integer(out, "unnamed_weight", unnamed);
+	json_whole(out, "samples", samples);
+	json_whole(out, "cut_weight", cut);
+	json_whole(out, "unnamed_weight", unnamed);
 }
 
 // The time that was not recorded, by reason.
@@ -110,7 +110,7 @@ static void write_gaps(const struct profile *profile, struct buf *out)
 	}
 	buf_puts(out, ",\"gaps\":{");
 	for (size_t i = 0; i < count; i++)
-		json_integer(out, profile_text(profile, reasons[i]), times[i]);
+		json_whole(out, profile_text(profile, reasons[i]), times[i]);
 	buf_puts(out, "}");
 }
 
@@ -119,8 +119,8 @@ static void write_shortfalls(const struct profile *profile, struct buf *out)
 	write_gaps(profile, out);
 	buf_puts(out, ",\"losses\":{");
 	for (size_t i = 0; i < MIN(profile->losses.count, MAX_LISTED); i++)
-		json_integer(out, profile_text(profile, profile->losses.items[i].name),
-			     (int64_t)MIN(profile->losses.items[i].count, INT64_MAX));
+		json_whole(out, profile_text(profile, profile->losses.items[i].name),
+			   (int64_t)MIN(profile->losses.items[i].count, INT64_MAX));
 	buf_puts(out, "},\"notices\":[");
 	for (size_t i = 0; i < MIN(profile->notices.count, MAX_LISTED); i++) {
 		json_next(out);
@@ -158,7 +158,7 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 void api_flamegraph(void *context, const struct server_request *request, struct server_reply *reply)
 {
 	query_serve(context, request, reply,
-		    (const char *[]){ "since", "until", "select", "event", "group_by", "no_inline",
-				      "max_nodes", NULL },
+		    (const char *[]){ "since", "until", "select", "name", "event", "group_by",
+				      "no_inline", "max_nodes", NULL },
 		    answer);
 }

@@ -53,7 +53,7 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 void api_profile(void *context, const struct server_request *request, struct server_reply *reply)
 {
 	query_serve(context, request, reply,
-		    (const char *[]){ "since", "until", "select", "event", "value", "group_by",
-				      "no_inline", "format", "times", NULL },
+		    (const char *[]){ "since", "until", "select", "name", "event", "value",
+				      "group_by", "no_inline", "format", "times", NULL },
 		    answer);
 }

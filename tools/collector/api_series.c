@@ -106,7 +106,7 @@ static void write_line(const struct lines *lines, struct line *line, struct buf 
 		buf_printf(out, "[%" PRId64, point.time);
 		for (size_t k = 0; k < (lines->step ? ARRAY_SIZE(values) : 1); k++) {
 			buf_puts(out, ",");
-			json_real(out, values[k]);
+			json_double(out, values[k]);
 		}
 		buf_puts(out, "]");
 	}
@@ -115,7 +115,7 @@ static void write_line(const struct lines *lines, struct line *line, struct buf 
 
 static bool answer(struct query *query, struct server_reply *reply, struct error *err)
 {
-	struct lines lines = { query, query_text(query, "name") };
+	struct lines lines = { query, query_text(query, "counter") };
 	struct buf *out = &reply->body;
 	query->view.drop_times = true;
 	bool ok = query_step(query, &lines.step, err) &&
@@ -137,5 +137,6 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 void api_series(void *context, const struct server_request *request, struct server_reply *reply)
 {
 	query_serve(context, request, reply,
-		    (const char *[]){ "since", "until", "select", "name", "step", NULL }, answer);
+		    (const char *[]){ "since", "until", "select", "name", "counter", "step", NULL },
+		    answer);
 }

@@ -50,6 +50,7 @@ void api_upload(void *context, const struct server_request *request, struct serv
 	    !store_put(collector->store, snapshot, body, clock_wall(), &added, &err)) {
 		turn_away(collector, &err, reply);
 	} else if (added) {
+		fleet_note_snapshot(collector->fleet, snapshot);
 		collector->stored++;
 		collector->stored_bytes += body->size;
 		server_reply_line(reply, 201, "stored");
@@ -79,11 +80,11 @@ static bool list_one(void *context, const struct store_entry *entry, struct erro
 	buf_puts(out, "\"");
 	json_text(out, "kind", kind_names[entry->kind]);
 	json_text(out, "host", entry->host);
-	json_integer(out, "start", entry->start);
-	json_integer(out, "end", entry->end);
-	json_integer(out, "received", entry->received);
-	json_integer(out, "samples", entry->samples);
-	json_integer(out, "bytes", entry->bytes);
+	json_whole(out, "start", entry->start);
+	json_whole(out, "end", entry->end);
+	json_whole(out, "received", entry->received);
+	json_whole(out, "samples", entry->samples);
+	json_whole(out, "bytes", entry->bytes);
 	buf_puts(out, "}");
 	return query_check(listing->query, out->size, err);
 }
@@ -101,9 +102,13 @@ static bool list(struct query *query, struct server_reply *reply, struct error *
 	// The earliest time that can be asked for also takes in snapshots that have none.
 	int64_t since = query->view.since > 1 ? query->view.since : 0;
 	buf_puts(&reply->body, "{\"snapshots\":[");
-	if (!store_list(query->collector->store, (enum profile_kind)kind, since, query_until(query),
-			list_one, &listing, err) &&
-	    !listing.more)
+	struct store *store = query->collector->store;
+	int64_t until = query_until(query);
+	bool listed = query->name ? store_list_named(store, query->name, since, until, list_one,
+						     &listing, err)
+				  : store_list(store, (enum profile_kind)kind, since, until,
+					       list_one, &listing, err);
+	if (!listed && !listing.more)
 		return false;
 	buf_printf(&reply->body, "],\"more\":%s}\n", json_bool(listing.more));
 	return true;
@@ -112,7 +117,7 @@ static bool list(struct query *query, struct server_reply *reply, struct error *
 void api_snapshots(void *context, const struct server_request *request, struct server_reply *reply)
 {
 	query_serve(context, request, reply,
-		    (const char *[]){ "since", "until", "kind", "limit", NULL }, list);
+		    (const char *[]){ "since", "until", "kind", "name", "limit", NULL }, list);
 }
 
 static bool fetch(struct query *query, struct server_reply *reply, struct error *err)

@@ -109,8 +109,8 @@ static void write_timeline(struct timeline *t, struct buf *out)
 {
 	SCOPED(mem_release) int64_t *covered = coverage(t);
 	buf_puts(out, "{");
-	json_integer(out, "start", t->start);
-	json_integer(out, "step", t->step);
+	json_whole(out, "start", t->start);
+	json_whole(out, "step", t->step);
 	write_row(t, "covered", covered, out);
 	buf_puts(out, ",\"events\":[");
 	for (size_t i = 0; i < t->weights.count; i++) {
@@ -156,5 +156,5 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 void api_timeline(void *context, const struct server_request *request, struct server_reply *reply)
 {
 	query_serve(context, request, reply,
-		    (const char *[]){ "since", "until", "select", "step", NULL }, answer);
+		    (const char *[]){ "since", "until", "select", "name", "step", NULL }, answer);
 }

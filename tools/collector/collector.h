@@ -4,10 +4,13 @@
 #include <stdatomic.h>
 
 #include "net/server.h"
+#include "tools/collector/fleet.h"
 #include "tools/collector/store.h"
 
 struct collector {
 	struct store *store;
+	struct fleet *fleet;
+	struct alerts *alerts;
 	struct server *_Atomic server; // NULL for a moment after the first request can come.
 	struct token *token; // Or NULL.
 	const struct page_file *page;
@@ -34,3 +37,7 @@ typedef void collector_handler(void *context, const struct server_request *reque
 
 collector_handler api_upload, api_snapshots, api_snapshot;
 collector_handler api_profile, api_flamegraph, api_timeline, api_series;
+collector_handler api_named, api_remove_named;
+collector_handler api_trigger, api_alertmanager, api_poll, api_answer;
+
+void api_abandon_poll(void *context, const struct server_request *request);

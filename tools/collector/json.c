@@ -25,13 +25,13 @@ void json_text(struct buf *out, const char *key, const char *text)
 	text_append_json(out, text);
 }
 
-void json_integer(struct buf *out, const char *key, int64_t value)
+void json_whole(struct buf *out, const char *key, int64_t value)
 {
 	begin_member(out, key);
 	buf_printf(out, "%" PRId64, value);
 }
 
-void json_real(struct buf *out, double value)
+void json_double(struct buf *out, double value)
 {
 	char text[32];
 	snprintf(text, sizeof(text), "%.15g", value);

@@ -10,9 +10,10 @@
 #include "base/units.h"
 #include "net/listen.h"
 #include "net/token.h"
+#include "tools/collector/alerts.h"
 #include "tools/collector/collector.h"
 
-#define MAX_CONNECTIONS 8192
+#define MAX_CONNECTIONS 16384
 #define OTHER_DESCRIPTORS 128 // For the store, the event loop, and connections that are closing.
 #define MAX_BUFFERED_UPLOADS (256 * MIB)
 #define PRUNE_PERIOD MINUTE
@@ -43,7 +44,7 @@ static char *default_folder(void)
 	return home && *home ? mem_printf("%s/.local/state/perfsnap-collector", home) : NULL;
 }
 
-// Every agent keeps a connection open, and the usual soft limit is 1024 descriptors.
+// Every agent keeps up to three connections open, and the usual soft limit is 1024 descriptors.
 static unsigned connection_limit(void)
 {
 	struct rlimit limit = { 0 };
@@ -97,8 +98,11 @@ static int serve(const struct settings *s, struct collector *collector, const si
 			     s->listen);
 		return EXIT_USAGE;
 	}
-	if (!(collector->store = store_open(&s->store, err)))
+	if (!(collector->store = store_open(&s->store, err)) ||
+	    !(collector->fleet =
+		      fleet_create(collector->store, (size_t)collector->query_memory, err)))
 		return EXIT_FAILURE;
+	collector->alerts = alerts_create(collector->fleet, collector->store);
 
 	struct server_config config = {
 		.routes = collector_routes,
@@ -125,6 +129,7 @@ static int serve(const struct settings *s, struct collector *collector, const si
 	prune_until_signalled(collector->store, s->store.retention, endings);
 	log_info("stopping");
 	collector->stopping = true;
+	fleet_stop(collector->fleet);
 	server_destroy(server);
 	return EXIT_SUCCESS;
 }
@@ -144,6 +149,8 @@ static int run(const struct settings *settings, struct collector *collector)
 	int status = serve(settings, collector, &endings, &err);
 	if (status != EXIT_SUCCESS)
 		log_error("%s", err.text);
+	alerts_destroy(collector->alerts);
+	fleet_destroy(collector->fleet);
 	store_close(collector->store);
 	token_destroy(collector->token);
 	return status;
@@ -154,7 +161,8 @@ int main(int argc, char **argv)
 	SCOPED(mem_release) char *folder = default_folder();
 	struct settings s = {
 		.listen = "127.0.0.1:7447",
-		.store = { folder, .retention = 7 * DAY, .max_bytes = 10 * GIB },
+		.store = { folder, .retention = 7 * DAY, .max_bytes = 10 * GIB,
+			   .max_named_bytes = GIB },
 		.log_level = LOG_LEVEL_INFO,
 	};
 	struct collector collector = { .page = page_files,
@@ -168,6 +176,9 @@ int main(int argc, char **argv)
 		  "how long a snapshot is kept after it arrives", .min = SECOND },
 		{ "retention-size", OPTION_SIZE, &s.store.max_bytes, "SIZE",
 		  "past this size, the oldest snapshots are removed", .min = MIB },
+		{ "named-size", OPTION_SIZE, &s.store.max_named_bytes, "SIZE",
+		  "named snapshots never age; past this size, the oldest are removed",
+		  .min = 64 * KIB },
 		{ "token-file", OPTION_TEXT, &s.token_file, "FILE",
 		  "the bearer token that clients must send" },
 		{ "allow-anonymous", OPTION_SWITCH, &s.allow_anonymous, NULL,

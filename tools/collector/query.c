@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "tools/collector/json.h"
+#include "tools/collector/named.h"
 
 #define DEFAULT_RANGE (15 * MINUTE)
 #define NARROW_IT "ask for a shorter range or a narrower selector"
@@ -43,21 +44,26 @@ bool query_step(const struct query *query, int64_t *value, struct error *err)
 	return !text || *value >= MILLISECOND || error_set(err, EINVAL, "step: the least is 1ms");
 }
 
+// Replies give times as Unix nanoseconds. A number of seconds is too short to pass for one.
+bool query_parse_time(const char *text, int64_t now, int64_t *time, struct error *err)
+{
+	return (strlen(text) >= 16 && units_parse_integer(text, time, err)) ||
+	       units_parse_time(text, now, time, err);
+}
+
 static bool read_time(const struct query *query, const char *name, int64_t *time, struct error *err)
 {
 	const char *text = query_text(query, name);
 	if (!text)
 		return true;
-	// Replies give times as Unix nanoseconds. A number of seconds is too short to pass for one.
-	bool number = strlen(text) >= 16 && units_parse_integer(text, time, err);
-	if (!number && !units_parse_time(text, query->now, time, err))
+	if (!query_parse_time(text, query->now, time, err))
 		return error_wrap(err, "%s", name);
 	*time = MAX(*time, 1); // A view takes 0 for no bound.
 	return true;
 }
 
-static bool check_names(const struct server_request *request, const char *const *parameters,
-			struct error *err)
+bool query_check_names(const struct server_request *request, const char *const *parameters,
+		       struct error *err)
 {
 	vec_each(argument, &request->arguments) {
 		const char *const *name = parameters;
@@ -77,11 +83,19 @@ static bool check_names(const struct server_request *request, const char *const 
 static bool read_range(struct query *query, struct error *err)
 {
 	struct view *view = &query->view;
+	int64_t start = 0, end = 0;
+	if (query->name &&
+	    !store_named_range(query->collector->store, query->name, &start, &end, err))
+		return false;
 	if (!read_time(query, "until", &view->until, err))
 		return false;
-	view->since = MAX((view->until ? view->until : query->now) - DEFAULT_RANGE, 1);
+	if (!query->name)
+		start = (view->until ? view->until : query->now) - DEFAULT_RANGE;
+	view->since = MAX(start, 1);
 	if (!read_time(query, "since", &view->since, err))
 		return false;
+	if (end && !view->until && view->since < end)
+		view->until = end;
 	return view->since < query_until(query) ||
 	       error_set(err, EINVAL, "since (%s) is not before until (%s)",
 			 units_time(view->since).text, units_time(view->until).text);
@@ -98,6 +112,7 @@ static bool run(struct query *query, query_answer *answer, struct server_reply *
 		return false;
 	}
 	query->view.selector = selector;
+	query->name = query_text(query, "name");
 	return read_range(query, err) && query_check(query, 0, err) && answer(query, reply, err);
 }
 
@@ -112,11 +127,22 @@ static int status_for(int code)
 	case EOVERFLOW:
 	case ETIMEDOUT:
 		return 422;
+	case EHOSTUNREACH:
+		return 502;
+	case EAGAIN:
 	case ECANCELED:
 		return 503;
 	default:
 		return 500;
 	}
+}
+
+void query_fail(const struct server_request *request, struct server_reply *reply,
+		const struct error *err)
+{
+	server_reply_line(reply, status_for(err->code), "%s", err->text);
+	if (reply->status == 500)
+		log_every(MINUTE, LOG_LEVEL_ERROR, "%s: %s", request->route->path, err->text);
 }
 
 void query_serve(void *context, const struct server_request *request, struct server_reply *reply,
@@ -128,10 +154,8 @@ void query_serve(void *context, const struct server_request *request, struct ser
 	struct query query = { collector, request, .now = clock_wall(),
 			       .deadline = began + collector->query_timeout };
 	reply->content_type = JSON_TYPE;
-	if (!check_names(request, parameters, &err) || !run(&query, answer, reply, &err))
-		server_reply_line(reply, status_for(err.code), "%s", err.text);
-	if (reply->status == 500)
-		log_every(MINUTE, LOG_LEVEL_ERROR, "%s: %s", request->route->path, err.text);
+	if (!query_check_names(request, parameters, &err) || !run(&query, answer, reply, &err))
+		query_fail(request, reply, &err);
 	collector->queries++;
 	collector->query_time += (uint64_t)(clock_monotonic() - began);
 }
@@ -156,6 +180,15 @@ bool query_check(const struct query *query, size_t bytes, struct error *err)
 	return true;
 }
 
+static bool scan(const struct query *query, store_profile_visitor *visit, void *context,
+		 struct error *err)
+{
+	struct store *store = query->collector->store;
+	int64_t since = query->view.since, until = query_until(query);
+	return query->name ? named_scan(store, query->name, since, until, visit, context, err)
+			   : store_scan(store, since, until, visit, context, err);
+}
+
 struct merging {
 	const struct query *query;
 	struct merge *merge;
@@ -171,8 +204,7 @@ static bool merge_one(void *context, struct profile *profile, struct error *err)
 struct profile *query_merge(const struct query *query, struct error *err)
 {
 	struct merging merging = { query, merge_create(&query->view) };
-	if (store_scan(query->collector->store, query->view.since, query_until(query), merge_one,
-		       &merging, err))
+	if (scan(query, merge_one, &merging, err))
 		return merge_finish(merging.merge);
 	merge_destroy(merging.merge);
 	return NULL;
@@ -201,6 +233,5 @@ static bool outline_one(void *context, struct profile *profile, struct error *er
 bool query_scan_outlines(const struct query *query, store_profile_visitor *visit, void *context,
 			 struct error *err)
 {
-	return store_scan(query->collector->store, query->view.since, query_until(query),
-			  outline_one, &(struct outlining){ query, visit, context }, err);
+	return scan(query, outline_one, &(struct outlining){ query, visit, context }, err);
 }

@@ -10,17 +10,26 @@ struct query {
 	struct collector *collector;
 	const struct server_request *request;
 	struct view view; // From since, until and select.
+	const char *name; // Of the named snapshots to read instead of the regular ones, or NULL.
 	int64_t now; // Wall clock.
 	int64_t deadline; // Monotonic.
 };
 
 // Writes the body, which is JSON unless it says otherwise. err->code picks the status: EINVAL 400,
-// ENOENT 404, EFBIG and ETIMEDOUT 422, ECANCELED 503, and any other 500.
+// ENOENT 404, EFBIG and ETIMEDOUT 422, EHOSTUNREACH 502, ECANCELED and EAGAIN 503,
+// and any other 500.
 typedef bool query_answer(struct query *query, struct server_reply *reply, struct error *err);
 
 // Refuses any parameter that is not in `parameters`, which is NULL-terminated.
 void query_serve(void *context, const struct server_request *request, struct server_reply *reply,
 		 const char *const *parameters, query_answer *answer);
+
+// Its parts, for handlers that are not queries.
+bool query_check_names(const struct server_request *request, const char *const *parameters,
+		       struct error *err);
+void query_fail(const struct server_request *request, struct server_reply *reply,
+		const struct error *err);
+bool query_parse_time(const char *text, int64_t now, int64_t *time, struct error *err);
 
 // These leave *value alone, or give NULL, when the parameter is absent or empty.
 const char *query_text(const struct query *query, const char *name);
@@ -38,7 +47,7 @@ static inline int64_t query_until(const struct query *query)
 	return query->view.until ? query->view.until : INT64_MAX;
 }
 
-// The regular snapshots, merged through the view. NULL means *err is set.
+// The snapshots, merged through the view. NULL means *err is set.
 struct profile *query_merge(const struct query *query, struct error *err);
 
 // Like store_scan(), but each profile has been through the view, and has no stacks.

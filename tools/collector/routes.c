@@ -53,9 +53,9 @@ static void serve_status(void *context, const struct server_request *request,
 	buf_printf(&reply->body,
 		   "{\"version\":\"" PERFSNAP_VERSION "\",\"now\":%" PRId64
 		   ",\"snapshots\":%" PRId64 ",\"bytes\":%" PRId64 ",\"first\":%" PRId64
-		   ",\"last\":%" PRId64 ",\"full\":%s}\n",
+		   ",\"last\":%" PRId64 ",\"named\":%" PRId64 ",\"full\":%s}\n",
 		   clock_wall(), status.snapshots, status.bytes, status.first, status.last,
-		   json_bool(status.full));
+		   status.named, json_bool(status.full));
 }
 
 static void labelled(struct buf *out, const char *name, const char *key, const char *value,
@@ -84,9 +84,12 @@ static void serve_metrics(void *context, const struct server_request *request,
 	metrics_header(out, removed, "counter", "Snapshots that retention removed.");
 	labelled(out, removed, "reason", "age", (double)status.removed_by_age);
 	labelled(out, removed, "reason", "size", (double)status.removed_by_size);
+	labelled(out, removed, "reason", "named_size", (double)status.removed_named);
 
 	metrics_gauge(out, PREFIX "_snapshots", "Snapshots in the store.",
 		      (double)status.snapshots);
+	metrics_gauge(out, PREFIX "_named_snapshots", "Those that are kept under a name.",
+		      (double)status.named);
 	metrics_gauge(out, PREFIX "_database_bytes", "Size of the database.", (double)status.bytes);
 	metrics_gauge(out, PREFIX "_disk_full", "1 if the last new snapshot found no room.",
 		      status.full);
@@ -95,6 +98,16 @@ static void serve_metrics(void *context, const struct server_request *request,
 	metrics_counter(out, PREFIX "_queries_total", "Queries run.", (double)collector->queries);
 	metrics_counter(out, PREFIX "_query_seconds_total", "Time spent in queries.",
 			(double)collector->query_time / SECOND);
+	struct fleet_status fleet = fleet_status(collector->fleet);
+	metrics_header(out, PREFIX "_nodes", "gauge", "Nodes that were seen lately.");
+	labelled(out, PREFIX "_nodes", "state", "connected", (double)fleet.connected);
+	labelled(out, PREFIX "_nodes", "state", "absent", (double)fleet.absent);
+	metrics_gauge(out, PREFIX "_running_triggers", "Triggers that wait for answers.",
+		      (double)fleet.running);
+	metrics_counter(out, PREFIX "_triggers_total", "Triggers that were started.",
+			(double)fleet.triggers);
+	metrics_counter(out, PREFIX "_unanswered_nodes_total",
+			"Nodes that a trigger got no snapshot from.", (double)fleet.unanswered);
 	metrics_counter(out, "process_cpu_seconds_total", "CPU time used.",
 			(double)clock_read(CLOCK_PROCESS_CPUTIME_ID) / SECOND);
 	const struct server *server = collector->server;
@@ -105,6 +118,8 @@ static void serve_metrics(void *context, const struct server_request *request,
 // A fleet's agents all send at the same instant, so uploads have a long queue.
 static const struct server_lane uploads = { .threads = 2, .queue = 2048 };
 static const struct server_lane queries = { .threads = 3, .queue = 32 };
+static const struct server_lane triggers = { .threads = 1, .queue = FLEET_MAX_TRIGGERS };
+static const struct server_lane answers = { .threads = 2, .queue = 8192 };
 
 const struct server_route collector_routes[] = {
 	{ "POST", "/api/v1/snapshots", api_upload, &uploads, .max_body = SNAPSHOT_MAX_BYTES },
@@ -114,6 +129,13 @@ const struct server_route collector_routes[] = {
 	{ "GET", "/api/v1/flamegraph", api_flamegraph, &queries },
 	{ "GET", "/api/v1/timeline", api_timeline, &queries },
 	{ "GET", "/api/v1/series", api_series, &queries },
+	{ "GET", "/api/v1/named", api_named, &queries },
+	{ "DELETE", "/api/v1/named", api_remove_named, &queries },
+	{ "POST", "/api/v1/trigger", api_trigger, &triggers },
+	{ "POST", "/api/v1/alertmanager", api_alertmanager, &triggers, .max_body = 4 * MIB },
+	{ "POST", "/api/v1/uplink/poll", api_poll, .max_body = 256 * KIB,
+	  .abandon = api_abandon_poll },
+	{ "POST", "/api/v1/uplink/answer", api_answer, &answers, .max_body = SNAPSHOT_MAX_BYTES },
 	{ "GET", "/api/v1/status", serve_status },
 	{ "GET", "/metrics", serve_metrics },
 	{ "GET", "/healthz", serve_health, .open = true },

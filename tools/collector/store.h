@@ -13,6 +13,9 @@ struct store_config {
 	const char *folder;
 	int64_t retention; // Counted from a snapshot's arrival, so a host's clock cannot affect it.
 	int64_t max_bytes;
+	// Named snapshots, which are those that have a name and are not regular, never age. The
+	// oldest go when together they pass this, or half of max_bytes.
+	int64_t max_named_bytes;
 };
 
 // Creates the folder if need be, and holds it against other collectors. NULL means *err is set.
@@ -53,10 +56,33 @@ bool store_scan(struct store *store, int64_t since, int64_t until, store_profile
 bool store_get(struct store *store, const uint8_t id[PROFILE_ID_BYTES], struct buf *out,
 	       struct error *err);
 
+// All the snapshots that share a name. The texts last while the visitor runs.
+struct store_name {
+	const char *name, *reason; // The reason is the latest arrival's.
+	int64_t start, end, received, snapshots, samples, bytes;
+};
+
+typedef bool store_name_visitor(void *context, const struct store_name *name, struct error *err);
+
+// The next three take the latest arrival first. This one visits at most `limit` names.
+bool store_list_names(struct store *store, int64_t limit, store_name_visitor *visit, void *context,
+		      struct error *err);
+// Like store_list() and store_scan(), for the snapshots of one name.
+bool store_list_named(struct store *store, const char *name, int64_t since, int64_t until,
+		      store_entry_visitor *visit, void *context, struct error *err);
+bool store_scan_named(struct store *store, const char *name, int64_t since, int64_t until,
+		      store_profile_visitor *visit, void *context, struct error *err);
+
+// For both, err->code is ENOENT if no snapshot has the name.
+bool store_named_range(struct store *store, const char *name, int64_t *start, int64_t *end,
+		       struct error *err);
+bool store_remove_named(struct store *store, const char *name, struct error *err);
+
 struct store_status {
 	int64_t snapshots, bytes;
+	int64_t named, named_bytes; // Part of the two above.
 	int64_t first, last; // The extent of the regular snapshots; 0 when there are none.
-	int64_t removed_by_age, removed_by_size; // Since the store was opened.
+	int64_t removed_by_age, removed_by_size, removed_named; // Since the store was opened.
 	bool full; // The last new snapshot found no room.
 };
 

@@ -9,7 +9,7 @@
 
 const char *const schema_migrations[] = {
 	// Times are Unix nanoseconds. Files have a table of their own, so that walking the entries
-	// reads few pages.
+	// reads few pages. A regular snapshot's name is empty.
 	"CREATE TABLE snapshot ("
 	"  seq INTEGER PRIMARY KEY,"
 	"  id BLOB NOT NULL UNIQUE,"
@@ -20,12 +20,15 @@ const char *const schema_migrations[] = {
 	"  samples INTEGER NOT NULL,"
 	"  bytes INTEGER NOT NULL,"
 	"  host TEXT NOT NULL,"
-	"  name TEXT NOT NULL);"
+	"  name TEXT NOT NULL,"
+	"  reason TEXT NOT NULL);"
 	"CREATE TABLE file (seq INTEGER PRIMARY KEY, data BLOB NOT NULL);"
 	"CREATE INDEX snapshot_by_start ON snapshot (kind, start_ns);"
 	"CREATE INDEX snapshot_by_end ON snapshot (kind, end_ns);"
 	"CREATE INDEX snapshot_by_length ON snapshot (kind, end_ns - start_ns);"
-	"CREATE INDEX snapshot_by_arrival ON snapshot (received_ns);"
+	"CREATE INDEX snapshot_by_arrival ON snapshot (received_ns) WHERE name = '';"
+	"CREATE INDEX named_by_arrival ON snapshot (received_ns) WHERE name != '';"
+	"CREATE INDEX named_by_name ON snapshot (name) WHERE name != '';"
 	"CREATE TRIGGER snapshot_removed AFTER DELETE ON snapshot"
 	"  BEGIN DELETE FROM file WHERE seq = old.seq; END;",
 	NULL,

@@ -27,19 +27,49 @@ bool store_measure(struct store *store, struct store_space *space, struct error 
 	return true;
 }
 
-// Removes the oldest snapshot if it arrived before `before`, counts it, and measures again.
+// Removes the oldest unnamed snapshot if it arrived before `before`, counts it, and measures again.
 static bool remove_oldest(struct store *store, int64_t before, int64_t *count, bool *removed,
 			  struct store_space *space, struct error *err)
 {
 	if (!sql_number(store->writer,
 			"DELETE FROM snapshot WHERE seq = (SELECT seq FROM snapshot"
-			" WHERE received_ns < ? ORDER BY received_ns LIMIT 1)",
+			" WHERE name = '' AND received_ns < ? ORDER BY received_ns LIMIT 1)",
 			SQL_NUMBERS(before), NULL, err))
 		return false;
 	*removed = sqlite3_changes(store->writer) > 0;
 	*count += *removed;
 	store->status.snapshots -= *removed;
 	return store_measure(store, space, err);
+}
+
+static bool named_overflow(const struct store *store, int64_t more)
+{
+	const struct store_status *status = &store->status;
+	int64_t held = status->named_bytes + status->named * STORE_NAMED_OVERHEAD;
+	return status->named > 0 && held + more > store->config.max_named_bytes;
+}
+
+static bool remove_oldest_named(struct store *store, struct error *err)
+{
+	int64_t bytes;
+	if (!sql_number(store->writer,
+			"DELETE FROM snapshot WHERE seq = (SELECT seq FROM snapshot"
+			" WHERE name != '' ORDER BY received_ns LIMIT 1) RETURNING bytes",
+			NULL, 0, &bytes, err))
+		return false;
+	store->status.snapshots--;
+	store->status.named--;
+	store->status.named_bytes -= bytes;
+	store->status.removed_named++;
+	return true;
+}
+
+bool store_make_named_room(struct store *store, int64_t bytes, struct error *err)
+{
+	while (named_overflow(store, bytes + STORE_NAMED_OVERHEAD))
+		if (!remove_oldest_named(store, err))
+			return false;
+	return true;
 }
 
 static bool disk_has_room(const struct store *store, int64_t bytes)
@@ -79,8 +109,15 @@ static bool prune_batch(struct store *store, int64_t now, bool *more, struct err
 	const struct store_config *config = &store->config;
 	struct store_space space;
 	bool removed = true;
+	for (int i = 0; i < BATCH_ROWS && named_overflow(store, 0); i++)
+		if (!remove_oldest_named(store, err))
+			return false;
 	if (!store_measure(store, &space, err))
 		return false;
+	// Regular snapshots must not pay for named ones that are about to go.
+	*more = named_overflow(store, 0);
+	if (*more)
+		return true;
 	for (int i = 0; removed && i < BATCH_ROWS; i++) {
 		bool over = space.used > config->max_bytes;
 		if (!remove_oldest(store, over ? INT64_MAX : now - config->retention,

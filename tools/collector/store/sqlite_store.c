@@ -30,6 +30,14 @@ static bool lock_folder(struct store *store, struct error *err)
 	return true;
 }
 
+static bool count_named(struct store *store, struct error *err)
+{
+	return sql_number(store->writer, "SELECT count(*) FROM snapshot WHERE name != ''", NULL, 0,
+			  &store->status.named, err) &&
+	       sql_number(store->writer, "SELECT sum(bytes) FROM snapshot WHERE name != ''", NULL,
+			  0, &store->status.named_bytes, err);
+}
+
 static bool open_writer(struct store *store, struct error *err)
 {
 	sqlite3 *db = sql_open(store->path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, err);
@@ -45,8 +53,10 @@ static bool open_writer(struct store *store, struct error *err)
 				    "PRAGMA wal_autocheckpoint = %" PRId64 ";"
 				    "PRAGMA journal_size_limit = %" PRId64,
 				    log_bytes / PAGE_BYTES, 2 * log_bytes);
-	if (!sql_run(db, settings, err) || !sql_number(db, "SELECT count(*) FROM snapshot", NULL, 0,
-						       &store->status.snapshots, err))
+	if (!sql_run(db, settings, err) ||
+	    !sql_number(db, "SELECT count(*) FROM snapshot", NULL, 0, &store->status.snapshots,
+			err) ||
+	    !count_named(store, err))
 		return false;
 	// Syncs what a killed run wrote but never acknowledged, as a resend will hear it is safe.
 	sqlite3_wal_checkpoint(db, NULL);
@@ -57,6 +67,7 @@ struct store *store_open(const struct store_config *config, struct error *err)
 {
 	struct store *store = mem_zeroed(1, sizeof(*store));
 	store->config = *config;
+	store->config.max_named_bytes = MIN(config->max_named_bytes, config->max_bytes / 2);
 	store->folder = -1;
 	// With "./", SQLite cannot take a folder called "file:x" for a URI.
 	store->path =
@@ -145,19 +156,24 @@ static bool find(sqlite3 *db, const struct profile *snapshot, bool *found, struc
 	return *found || step == SQLITE_DONE || sql_fail(db, err);
 }
 
+static bool is_named(const struct profile *snapshot)
+{
+	return snapshot->name && snapshot->kind != PROFILE_REGULAR;
+}
+
 static bool insert(sqlite3 *db, const struct profile *snapshot, const struct buf *data, int64_t now,
 		   struct error *err)
 {
 	struct store_entry entry = describe(snapshot);
 	const char *host = profile_label_value(snapshot, snapshot->labels, "host");
 	SCOPED(sql_statement_release)
-	sqlite3_stmt *row =
-		sql_prepare(db,
-			    "INSERT INTO snapshot (kind, start_ns, end_ns, received_ns,"
-			    " samples, bytes, id, host, name) VALUES (?,?,?,?,?,?,?,?,?)",
-			    SQL_NUMBERS(snapshot->kind, entry.start, entry.end, now, entry.samples,
-					(int64_t)data->size),
-			    err);
+	sqlite3_stmt *row = sql_prepare(db,
+					"INSERT INTO snapshot (kind, start_ns, end_ns, received_ns,"
+					" samples, bytes, id, host, name, reason)"
+					" VALUES (?,?,?,?,?,?,?,?,?,?)",
+					SQL_NUMBERS(snapshot->kind, entry.start, entry.end, now,
+						    entry.samples, (int64_t)data->size),
+					err);
 	SCOPED(sql_statement_release)
 	sqlite3_stmt *file =
 		sql_prepare(db, "INSERT INTO file VALUES (last_insert_rowid(), ?)", NULL, 0, err);
@@ -165,7 +181,9 @@ static bool insert(sqlite3 *db, const struct profile *snapshot, const struct buf
 		return false;
 	sqlite3_bind_blob(row, 7, snapshot->id, sizeof(snapshot->id), SQLITE_STATIC);
 	sqlite3_bind_text(row, 8, host ? host : "", -1, SQLITE_STATIC);
-	sqlite3_bind_text(row, 9, profile_text(snapshot, snapshot->name), -1, SQLITE_STATIC);
+	sqlite3_bind_text(row, 9, is_named(snapshot) ? profile_text(snapshot, snapshot->name) : "",
+			  -1, SQLITE_STATIC);
+	sqlite3_bind_text(row, 10, profile_text(snapshot, snapshot->reason), -1, SQLITE_STATIC);
 	sqlite3_bind_blob64(file, 1, data->data, data->size, SQLITE_STATIC);
 	return (sqlite3_step(row) == SQLITE_DONE && sqlite3_step(file) == SQLITE_DONE) ||
 	       sql_fail(db, err);
@@ -178,12 +196,14 @@ static bool add(struct store *store, const struct profile *snapshot, const struc
 	struct store_status before = store->status;
 	// One transaction, so that nothing old is removed unless the new one is stored.
 	bool ok = sql_run(db, "BEGIN IMMEDIATE", err) &&
+		  (!is_named(snapshot) || store_make_named_room(store, (int64_t)data->size, err)) &&
 		  store_make_room(store, (int64_t)data->size, now, err) &&
 		  insert(db, snapshot, data, now, err);
 	ok = sql_finish(db, ok, err);
-	if (ok)
-		store->status.snapshots++;
-	else
+	store->status.snapshots++;
+	store->status.named += is_named(snapshot);
+	store->status.named_bytes += is_named(snapshot) ? (int64_t)data->size : 0;
+	if (!ok)
 		store->status = before;
 	store->status.full = !ok && err->code == ENOSPC;
 	store_publish_status(store);
@@ -196,11 +216,39 @@ bool store_put(struct store *store, const struct profile *snapshot, const struct
 	if ((int64_t)data->size > store->config.max_bytes / 2)
 		return error_set(err, EFBIG, "the snapshot is over half of the store's size of %s",
 				 units_size(store->config.max_bytes).text);
+	int64_t named_limit = store->config.max_named_bytes;
+	if (is_named(snapshot) && (int64_t)data->size + STORE_NAMED_OVERHEAD > named_limit)
+		return error_set(err, EFBIG, "the snapshot is past the %s that named ones may take",
+				 units_size(named_limit).text);
 	bool found = false;
 	pthread_mutex_lock(&store->write_lock);
 	bool ok = find(store->writer, snapshot, &found, err) &&
 		  (found || add(store, snapshot, data, now, err));
 	pthread_mutex_unlock(&store->write_lock);
 	*added = ok && !found;
+	return ok;
+}
+
+static bool remove_named(struct store *store, const char *name, struct error *err)
+{
+	SCOPED(sql_statement_release)
+	sqlite3_stmt *removal = sql_prepare(
+		store->writer, "DELETE FROM snapshot WHERE name != '' AND name = ?", NULL, 0, err);
+	if (!removal)
+		return false;
+	sqlite3_bind_text(removal, 1, name, -1, SQLITE_STATIC);
+	if (sqlite3_step(removal) != SQLITE_DONE)
+		return sql_fail(store->writer, err);
+	int removed = sqlite3_changes(store->writer);
+	store->status.snapshots -= removed;
+	return removed ? count_named(store, err) : error_set(err, ENOENT, STORE_NO_SUCH_NAME, name);
+}
+
+bool store_remove_named(struct store *store, const char *name, struct error *err)
+{
+	pthread_mutex_lock(&store->write_lock);
+	bool ok = remove_named(store, name, err);
+	store_publish_status(store);
+	pthread_mutex_unlock(&store->write_lock);
 	return ok;
 }

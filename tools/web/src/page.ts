@@ -98,7 +98,7 @@ async function query(state: State, status: Status, signal: AbortSignal): Promise
   asked.catch(() => undefined); // It is awaited last, unless another fails first.
   const [rates, counters] = await Promise.all([
     get("timeline", { ...view, step }, signal),
-    get("series", { ...view, step, name: "gpu_utilization" }, signal),
+    get("series", { ...view, step, counter: "gpu_utilization" }, signal),
   ]);
   // Listed before the graph comes, so that an event which this range lacks can be changed.
   const events = rates.events
