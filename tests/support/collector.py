@@ -18,7 +18,7 @@ from support.programs import (
     perfsnap,
     wait_for,
 )
-from support.snapshots import encode
+from support.snapshots import decode, encode
 
 EVER = "1970-01-01T00:00:00Z"
 
@@ -105,11 +105,13 @@ class Collector:
             self.stop()
         return self.start()
 
-    def request(self, path, body=None, headers=None, **parameters):
+    def request(self, path, body=None, headers=None, method=None, **parameters):
         """A GET, or with a body a POST. Any status is returned."""
         query = "?" + urllib.parse.urlencode(parameters) if parameters else ""
         sent = {"Authorization": f"Bearer {self.token}"} if self.token else {}
-        request = urllib.request.Request(self.url + path + query, body, sent | (headers or {}))
+        request = urllib.request.Request(
+            self.url + path + query, body, sent | (headers or {}), method=method
+        )
         try:
             answer = self.opener.open(request, timeout=60)
         except urllib.error.HTTPError as refusal:
@@ -134,6 +136,18 @@ class Collector:
     def snapshots(self, kind="regular"):
         """An entry for each stored snapshot, in order of time. Its "id" is hexadecimal."""
         return self.api("snapshots", since=EVER, kind=kind, limit=100000)["snapshots"]
+
+    def trigger(self, **parameters):
+        """The merged snapshot of a trigger that must succeed."""
+        reply = self.request("/api/v1/trigger", b"", **parameters)
+        assert reply.status == 200, reply.text
+        return decode(reply.body)
+
+    def named(self):
+        return {entry["name"]: entry for entry in self.api("named")["named"]}
+
+    def wait_for_nodes(self, count):
+        wait_for(lambda: self.metric('nodes{state="connected"}') == count, f"{count} nodes")
 
     def metric(self, name):
         """One value of /metrics, named with its labels but without perfsnap_collector_."""

@@ -52,6 +52,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(size)
         if len(body) < size:
             return self.reset()
+        if "/api/v1/uplink/" in self.path:
+            return self.send_error(404)  # As a collector without triggers would.
         upload = Upload(
             snapshots.unpack(body).id.hex(),
             body,

@@ -88,6 +88,8 @@ class Snapshot:
     id: bytes = dataclasses.field(default_factory=lambda: os.urandom(16))
     period: int = 10 * MS
     strings: list = dataclasses.field(default_factory=list)  # Only when read.
+    name: str = ""
+    reason: str = ""
 
 
 def deltas(values):
@@ -131,6 +133,7 @@ def to_message(snapshot):
         return (time - snapshot.start) // MS
 
     out.labels, out.attributes = label_set(snapshot.labels), label_set(snapshot.attributes)
+    out.name, out.reason = text(snapshot.name), text(snapshot.reason)
     for name in dict.fromkeys(s.event for s in snapshot.samples):
         event = out.events.add(name=text(name), unit=text("nanoseconds"), period=snapshot.period)
         rows = [
@@ -196,6 +199,7 @@ def decode(data):
 
     out = Snapshot(m.start_unix_ns, m.end_unix_ns, [], sets[m.labels], sets[m.attributes])
     out.id, out.kind, out.strings = m.id, m.kind, text
+    out.name, out.reason = text[m.name], text[m.reason]
     out.period = m.events[0].period if m.events else 0
     for e in m.events:
         columns = "stack thread_delta ticks_delta weight"

@@ -8,7 +8,7 @@
 #include "tools/collector/json.h"
 
 #define MAX_WAIT MINUTE
-#define TIME_TO_POLL_AGAIN (5 * SECOND)
+#define TIME_TO_POLL_AGAIN (10 * SECOND)
 #define TIME_TO_RECONNECT SECOND
 #define MAX_ADDRESSES 32
 
