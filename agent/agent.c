@@ -9,6 +9,7 @@
 #include "agent/gpu/gpu.h"
 #include "agent/signals.h"
 #include "agent/site.h"
+#include "agent/trigger/lookout.h"
 #include "agent/watch/watcher.h"
 #include "base/units.h"
 
@@ -16,6 +17,7 @@
 #define PIN_MARGIN (30 * SECOND) // For a file to wait its turn to be folded.
 // One Ctrl-C or `timeout` may reach the agent twice: directly, and through its parent.
 #define LEAST_BETWEEN_SIGNALS (2 * SECOND)
+#define LEAST_BETWEEN_SIGNALLED SECOND // Snapshots for SIGUSR1.
 
 struct agent {
 	const struct config *config;
@@ -23,13 +25,17 @@ struct agent {
 	struct loop *loop;
 	struct workers *workers;
 	struct signals signals;
-	struct loop_timer duration, watchdog;
+	struct loop_timer duration, watchdog, signalled;
+	int64_t next_signalled;
 
 	struct pins *pins;
 	struct watcher *watcher; // Or NULL.
 	struct gpu *gpu;
 	struct pipeline *pipeline;
 	struct exporter *exporter;
+	struct spans *spans;
+	struct trigger *trigger;
+	struct lookout *lookout; // NULL until it records.
 	struct control *control;
 	struct totals totals;
 
@@ -45,7 +51,29 @@ static void begin_ending(void *context)
 		return;
 	agent->ending_since = clock_monotonic();
 	notify_send("STOPPING=1");
+	trigger_finish(agent->trigger);
 	pipeline_finish(agent->pipeline);
+}
+
+static void take_signalled_snapshot(void *context)
+{
+	struct agent *agent = context;
+	agent->next_signalled = clock_monotonic() + LEAST_BETWEEN_SIGNALLED;
+	struct error err;
+	if (!trigger_keep(agent->trigger, "signal", TRIGGER_DEFAULT_LAST, "SIGUSR1", &err))
+		log_warning("no snapshot is taken for SIGUSR1: %s", err.text);
+}
+
+// Signals that come close together share a snapshot, which is taken after the last of them.
+static void on_snapshot_signal(void *context)
+{
+	struct agent *agent = context;
+	if (clock_monotonic() >= agent->next_signalled) {
+		loop_cancel(agent->loop, &agent->signalled);
+		take_signalled_snapshot(agent);
+	} else {
+		loop_schedule(agent->loop, &agent->signalled, agent->next_signalled);
+	}
 }
 
 static void on_signal(void *context, int signal)
@@ -85,8 +113,10 @@ static void on_began(void *context)
 	struct agent *agent = context;
 	const struct config *config = agent->config;
 	struct error err;
+	trigger_begin(agent->trigger, agent->pipeline, agent->exporter);
+	agent->lookout = lookout_create(config, agent->loop, agent->gpu, agent->trigger);
 	bool serving = control_open_socket(agent->control, &err);
-	if (!serving && config->socket_given) {
+	if (!serving && (config->socket_given || config->socket_group)) {
 		fail(agent, &err);
 		begin_ending(agent);
 		return;
@@ -109,6 +139,12 @@ static void on_profile(void *context, struct profile *profile)
 	exporter_submit(agent->exporter, profile);
 }
 
+static void on_encoded(void *context, const struct window *window, bool closed, struct buf bytes)
+{
+	struct agent *agent = context;
+	trigger_encoded(agent->trigger, window, closed, bytes);
+}
+
 static void on_exporter_finished(void *context, bool kept)
 {
 	struct agent *agent = context;
@@ -118,13 +154,19 @@ static void on_exporter_finished(void *context, bool kept)
 						     "stored" });
 }
 
+static void on_trigger_drained(void *context)
+{
+	struct agent *agent = context;
+	exporter_finish(agent->exporter, on_exporter_finished, agent);
+}
+
 static void on_pipeline_finished(void *context, const struct error *err)
 {
 	struct agent *agent = context;
 	if (err)
 		fail(agent, err);
 	agent->ending_since = agent->ending_since ? agent->ending_since : clock_monotonic();
-	exporter_finish(agent->exporter, on_exporter_finished, agent);
+	trigger_drain(agent->trigger, on_trigger_drained, agent);
 }
 
 static bool verdict(struct buf *out, const char *problem)
@@ -160,6 +202,8 @@ static bool report_metrics(void *context, struct buf *out)
 	struct pipeline_stats stats = pipeline_stats(agent->pipeline);
 	totals_write_metrics(&agent->totals, &stats, pins_stats(agent->pins), out);
 	exporter_write_metrics(agent->exporter, out);
+	trigger_write_metrics(agent->trigger, out);
+	lookout_write_metrics(agent->lookout, out);
 	gpu_write_metrics(agent->gpu, out);
 	return true;
 }
@@ -184,6 +228,9 @@ static struct pipeline *create_pipeline(struct agent *agent, struct error *err)
 		.recorder = { .perf = agent->site.perf,
 			      .parent_dir = agent->site.recording_dir,
 			      .period = period,
+			      .burst_period = c->max_frequency > c->frequency
+						      ? SECOND / c->max_frequency
+						      : 0,
 			      .stack_bytes = c->stacks == STACKS_FP ? 0 : c->stack_size,
 			      .budget = c->recording_size,
 			      .timeout = c->perf_timeout,
@@ -201,12 +248,13 @@ static struct pipeline *create_pipeline(struct agent *agent, struct error *err)
 			     .labels = &c->labels,
 			     .notices = &agent->site.notices,
 			     .filter = c->filter,
-			     .gpu = agent->gpu },
+			     .gpu = agent->gpu,
+			     .spans = agent->spans },
 		.interval = c->interval,
 		.cpu_limit = c->cpu_limit,
 	};
-	struct pipeline_hooks hooks = { on_perf_started, on_began, on_profile, on_pipeline_finished,
-					agent };
+	struct pipeline_hooks hooks = { on_perf_started,      on_began, on_profile, on_encoded,
+					on_pipeline_finished, agent };
 	return pipeline_create(&pipeline, agent->loop, agent->workers, hooks, err);
 }
 
@@ -214,10 +262,12 @@ static bool assemble(struct agent *a, struct error *err)
 {
 	const struct config *c = a->config;
 	struct control_hooks hooks = { report_health, report_readiness, report_metrics, a };
+	a->spans = spans_create(c->span_timeout);
 	// The exporter is last, because once it exists the loop must run until it has finished.
 	return site_init(&a->site, c, err) && (a->loop = loop_create(err)) &&
 	       signals_watch(&a->signals, a->loop, err) &&
-	       (a->control = control_create(c, a->loop, hooks, err)) &&
+	       (a->trigger = trigger_create(c, a->spans, a->loop, err)) &&
+	       (a->control = control_create(c, a->loop, a->trigger, hooks, err)) &&
 	       (a->workers = workers_create(a->loop, (unsigned)c->workers, err)) &&
 	       (a->pins = pins_create(c->interval + PIN_MARGIN, err)) &&
 	       (a->gpu = gpu_create(c->gpu, a->loop, c->interval, err)) &&
@@ -229,8 +279,11 @@ static bool assemble(struct agent *a, struct error *err)
 static void dismantle(struct agent *agent)
 {
 	control_destroy(agent->control);
+	lookout_destroy(agent->lookout);
+	trigger_destroy(agent->trigger);
 	exporter_destroy(agent->exporter);
 	pipeline_destroy(agent->pipeline);
+	spans_destroy(agent->spans);
 	gpu_destroy(agent->gpu);
 	watcher_destroy(agent->watcher);
 	pins_destroy(agent->pins);
@@ -242,9 +295,11 @@ static void dismantle(struct agent *agent)
 
 int agent_run(const struct config *config)
 {
-	struct agent agent = { config, .site.state_dir = -1,
-			       .signals = { { -1 }, on_signal, &agent },
+	struct agent agent = { config,
+			       .site.state_dir = -1,
+			       .signals = { { -1 }, on_signal, on_snapshot_signal, &agent },
 			       .duration = { begin_ending, &agent },
+			       .signalled = { take_signalled_snapshot, &agent },
 			       .watchdog = { feed_watchdog, &agent } };
 	signals_hold();
 	struct error err;

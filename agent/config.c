@@ -2,13 +2,17 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <grp.h>
 #include <sys/utsname.h>
+#include <zlib.h>
 
 #include "agent/export/export.h"
 #include "agent/gpu/gpu.h"
 #include "agent/pipeline/filter.h"
+#include "agent/trigger/rule.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "host/paths.h"
 
 #define MAX_LABELS 64
@@ -48,11 +52,15 @@ static struct option_spec *make_table(struct config *c)
 		  "lower the rate while the agent and its children use more of the machine", 0,
 		  100 },
 		{ "state-dir", OPTION_TEXT, &c->state_dir, "DIR",
-		  "private folder for the spool (default /var/lib/perfsnap/agent; if not root, "
+		  "private folder for the spool and history (default /var/lib/perfsnap/agent; if "
+		  "not root, "
 		  "~/.local/state/perfsnap/agent)" },
 		{ "socket", OPTION_TEXT, &c->socket, "PATH",
-		  "Unix socket for health and metrics (default agent.sock in the state folder; for "
+		  "Unix socket for snapshots and metrics (default agent.sock in the state folder; "
+		  "for "
 		  "root without --state-dir, in /run/perfsnap)" },
+		{ "socket-group", OPTION_TEXT, &c->socket_group, "GROUP",
+		  "let this group use the socket, and so see every process's stacks" },
 		{ "listen", OPTION_TEXT, &c->listen, "HOST:PORT", "serve the same over TCP" },
 		{ "listen-token-file", OPTION_TEXT, &c->token_file, "FILE",
 		  "bearer token that --listen asks for, except on /healthz and /readyz" },
@@ -60,6 +68,27 @@ static struct option_spec *make_table(struct config *c)
 		  "let --listen go beyond loopback without a token" },
 		{ "allow-host", OPTION_LIST, &c->hosts, "NAME",
 		  "a further name by which --listen may be reached without a token; repeatable" },
+		{ "history", OPTION_DURATION, &c->history, "D",
+		  "how far snapshots on demand can look back", 0, 365 * DAY },
+		{ "history-size", OPTION_SIZE, &c->history_size, "SIZE",
+		  "the most that the history takes on the disk", 4 * KIB },
+		{ "held-size", OPTION_SIZE, &c->held_size, "SIZE",
+		  "the most that open spans and waiting requests keep beyond the history",
+		  4 * KIB },
+		{ "snapshot-memory", OPTION_SIZE, &c->snapshot_memory, "SIZE",
+		  "a larger snapshot on demand gives up detail", MIB, GIB },
+		{ "max-frequency", OPTION_INTEGER, &c->max_frequency, "HZ",
+		  "highest rate of a burst; 0 allows none, and keeps perf's rings small", 0,
+		  10000 },
+		{ "max-burst", OPTION_DURATION, &c->max_burst, "D", "longest burst",
+		  100 * MILLISECOND, HOUR },
+		{ "span-timeout", OPTION_DURATION, &c->span_timeout, "D",
+		  "forget a span that has been open this long", 100 * MILLISECOND, 365 * DAY },
+		{ "snapshot-when", OPTION_LIST, &c->rules, "RULE",
+		  "keep a snapshot when, for example, \"cpu > 90% for 30s\"; also cpu_pressure, "
+		  "memory_pressure, io_pressure and gpu; repeatable" },
+		{ "rule-cooldown", OPTION_DURATION, &c->rule_cooldown, "D",
+		  "least time between two snapshots of one rule", SECOND, 365 * DAY },
 		{ "perf", OPTION_TEXT, &c->perf, "PATH", "the perf program" },
 		{ "perf-timeout", OPTION_DURATION, &c->perf_timeout, "D",
 		  "replace a perf that takes longer to start or to rotate", 100 * MILLISECOND,
@@ -128,6 +157,32 @@ static bool check_label(const char *label, struct error *err)
 	return true;
 }
 
+static bool find_group(struct config *c, struct error *err)
+{
+	c->socket_gid = (gid_t)-1;
+	if (!c->socket_group)
+		return true;
+	const struct group *group = getgrnam(c->socket_group);
+	int64_t number = group ? group->gr_gid : 0;
+	if (!group && (!units_parse_integer(c->socket_group, &number, err) || number < 0 ||
+		       number >= UINT32_MAX))
+		return error_set(err, EINVAL, "--socket-group: there is no group \"%.64s\"",
+				 c->socket_group);
+	c->socket_gid = (gid_t)number;
+	return true;
+}
+
+static bool check_rules(const struct config *c, struct error *err)
+{
+	if (c->rules.count > RULES_MAX)
+		return error_set(err, E2BIG, "--snapshot-when: more than the limit of %d",
+				 RULES_MAX);
+	vec_each(text, &c->rules)
+		if (!rule_parse(*text, &(struct rule){ 0 }, err))
+			return error_wrap(err, "--snapshot-when");
+	return true;
+}
+
 static bool check(struct config *c, struct error *err)
 {
 	if (c->labels.count > MAX_LABELS)
@@ -144,6 +199,8 @@ static bool check(struct config *c, struct error *err)
 		return error_set(err, EINVAL, "--cpu-limit must be above 0; 100 is no limit");
 	if (c->token_file && !c->listen)
 		return error_set(err, EINVAL, "--listen-token-file needs --listen");
+	if (!find_group(c, err) || !check_rules(c, err))
+		return false;
 	c->filter = filter_create(&c->include, &c->exclude, &c->labels, err);
 	return c->filter && export_config_check(c->export, err);
 }
@@ -166,6 +223,14 @@ bool config_load(struct config *c, int argc, char **argv, int *status)
 	*c = (struct config){ .interval = 10 * SECOND,
 			      .frequency = 49,
 			      .stack_size = 16 * KIB,
+			      .history = HOUR,
+			      .history_size = 256 * MIB,
+			      .held_size = 4 * GIB,
+			      .snapshot_memory = 16 * MIB,
+			      .max_frequency = 999,
+			      .max_burst = MINUTE,
+			      .span_timeout = 7 * DAY,
+			      .rule_cooldown = 10 * MINUTE,
 			      .perf = "perf",
 			      .keep_size = GIB,
 			      .perf_timeout = 10 * SECOND,
@@ -191,6 +256,25 @@ bool config_load(struct config *c, int argc, char **argv, int *status)
 	fill_defaults(c);
 	options_start_logging(&c->options, c->log_format, c->log_level);
 	return true;
+}
+
+static uint32_t add_to_checksum(uint32_t sum, const char *text)
+{
+	return (uint32_t)crc32_z(sum, (const uint8_t *)text, strlen(text) + 1);
+}
+
+uint32_t config_rules_checksum(const struct config *c)
+{
+	if (!c->include.count && !c->exclude.count)
+		return 0;
+	uint32_t sum = add_to_checksum(0, c->host);
+	const text_list *lists[] = { &c->include, &c->exclude, &c->labels };
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+		vec_each(text, lists[i])
+			sum = add_to_checksum(sum, *text);
+		sum = add_to_checksum(sum, "");
+	}
+	return sum | 1;
 }
 
 void config_deinit(struct config *c)

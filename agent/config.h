@@ -1,11 +1,14 @@
 // The agent's settings, from flags, variables and a file.
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/options.h"
 
 enum stacks { STACKS_AUTO, STACKS_DWARF, STACKS_FP };
 
-// After config_load(), only keep_dir, listen, token_file and recording_dir may be NULL.
+// After config_load(), only keep_dir, listen, token_file, socket_group and recording_dir may be
+// NULL.
 struct config {
 	int64_t interval, frequency, duration;
 	enum stacks stacks;
@@ -17,6 +20,12 @@ struct config {
 	const char *state_dir, *socket, *listen, *token_file;
 	bool socket_given, anonymous;
 	text_list hosts;
+	const char *socket_group;
+	gid_t socket_gid; // -1 for none.
+
+	int64_t history, history_size, held_size, snapshot_memory;
+	int64_t max_frequency, max_burst, span_timeout, rule_cooldown;
+	text_list rules;
 
 	const char *perf, *recording_dir, *keep_dir;
 	int64_t recording_size, keep_size, perf_timeout, perf_memory, symbol_memory, workers;
@@ -36,3 +45,6 @@ struct config {
 // config_deinit() afterwards.
 bool config_load(struct config *config, int argc, char **argv, int *status);
 void config_deinit(struct config *config);
+
+// Changes when --include and --exclude may choose other samples.
+uint32_t config_rules_checksum(const struct config *config);

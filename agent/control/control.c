@@ -4,7 +4,10 @@
 #include <libgen.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 
+#include "agent/control/callers.h"
+#include "agent/control/demand.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "net/listen.h"
@@ -12,6 +15,7 @@
 #include "net/token.h"
 
 #define LOOP_PATIENCE (5 * SECOND)
+#define MAX_CONNECTIONS 512 // More than the requests that may wait, so that probes find room.
 
 // A request that a server's thread has put to the loop.
 struct question {
@@ -24,7 +28,9 @@ struct control {
 	const struct config *config;
 	struct control_hooks hooks;
 	struct loop *loop;
+	struct trigger *trigger;
 	struct loop_watch asked;
+	bool beyond_loopback;
 	struct token *token;
 	struct server *local, *remote;
 
@@ -93,12 +99,67 @@ static void serve_metrics(void *context, const struct server_request *request,
 	ask_loop(control, (struct question){ control->hooks.metrics, reply });
 }
 
+// The server has checked the token, if there is one.
+static bool may_trigger(const struct control *control, int socket, struct error *err)
+{
+	if (listen_reach(socket) == LISTEN_UNIX)
+		return caller_may_use_socket(socket, control->config->socket_gid, err);
+	if (control->token)
+		return true;
+	if (control->beyond_loopback)
+		return error_set(err, EACCES,
+				 "beyond loopback, snapshots need a token even with "
+				 "--allow-anonymous; give the agent --listen-token-file");
+	return caller_may_use_loopback(socket, err);
+}
+
+static void serve_demand(struct control *control, demand_handler *handler,
+			 const struct server_request *request, struct server_reply *reply)
+{
+	struct error err;
+	if (may_trigger(control, request->socket, &err)) {
+		handler(control->trigger, request, reply);
+		return;
+	}
+	log_every(MINUTE, LOG_LEVEL_WARNING, "a request was refused: %s", err.text);
+	server_reply_line(reply, 403, "%s", err.text);
+	server_reply_header(reply, "X-Go-Pprof", "1");
+}
+
+static void serve_snapshot(void *context, const struct server_request *request,
+			   struct server_reply *reply)
+{
+	serve_demand(context, demand_snapshot, request, reply);
+}
+
+static void serve_pprof(void *context, const struct server_request *request,
+			struct server_reply *reply)
+{
+	serve_demand(context, demand_pprof, request, reply);
+}
+
+static void serve_start_span(void *context, const struct server_request *request,
+			     struct server_reply *reply)
+{
+	serve_demand(context, demand_start_span, request, reply);
+}
+
+static void serve_stop_span(void *context, const struct server_request *request,
+			    struct server_reply *reply)
+{
+	serve_demand(context, demand_stop_span, request, reply);
+}
+
 static const struct server_lane status_lane = { .threads = 1, .queue = 64 };
 
 static const struct server_route routes[] = {
 	{ "GET", "/healthz", serve_health, &status_lane, .open = true },
 	{ "GET", "/readyz", serve_readiness, &status_lane, .open = true },
 	{ "GET", "/metrics", serve_metrics, &status_lane },
+	{ "POST", "/api/v1/snapshot", serve_snapshot },
+	{ "POST", "/api/v1/spans/start", serve_start_span },
+	{ "POST", "/api/v1/spans/stop", serve_stop_span },
+	{ "GET", "/debug/pprof/profile", serve_pprof },
 	{ NULL },
 };
 
@@ -117,7 +178,8 @@ static bool serve_tcp(struct control *control, struct error *err)
 	int fd = listen_tcp(config->listen, err);
 	if (fd < 0)
 		return error_wrap(err, "--listen");
-	if (listen_reach(fd) == LISTEN_NETWORK && !control->token && !config->anonymous) {
+	control->beyond_loopback = listen_reach(fd) == LISTEN_NETWORK;
+	if (control->beyond_loopback && !control->token && !config->anonymous) {
 		close(fd);
 		return error_set(
 			err, EINVAL,
@@ -131,11 +193,31 @@ static bool serve_tcp(struct control *control, struct error *err)
 					control->token ? accepts_token : NULL,
 					config->anonymous,
 					config->hosts.items,
-					config->hosts.count };
+					config->hosts.count,
+					.max_connections = MAX_CONNECTIONS };
 	control->remote = server_create(fd, &server, err);
 	if (control->remote)
 		log_info("listening on http://%s", address.text);
 	return control->remote != NULL;
+}
+
+static bool share_socket(const struct config *config, struct error *err)
+{
+	if (config->socket_gid == NO_GROUP)
+		return true;
+	if (lchown(config->socket, (uid_t)-1, config->socket_gid) < 0 ||
+	    chmod(config->socket, 0660) < 0)
+		return error_set(err, errno, "--socket-group: give %s to the group %s: %m",
+				 config->socket, config->socket_group);
+	SCOPED(mem_release) char *copy = mem_string(config->socket);
+	const char *folder = dirname(copy);
+	struct stat status;
+	if (stat(folder, &status) == 0 &&
+	    !(status.st_mode & (status.st_gid == config->socket_gid ? S_IXGRP : S_IXOTH)))
+		log_warning("the group %s may not enter %s, so it cannot reach the socket. Choose "
+			    "another place with --socket",
+			    config->socket_group, folder);
+	return true;
 }
 
 bool control_open_socket(struct control *control, struct error *err)
@@ -145,17 +227,22 @@ bool control_open_socket(struct control *control, struct error *err)
 	int fd = file_make_dirs(dirname(copy), 0755, err) ? listen_unix(path, 0600, err) : -1;
 	if (fd < 0)
 		return error_wrap(err, "--socket");
-	control->local = server_create(fd, &(struct server_config){ routes, control }, err);
+	struct server_config server = { routes, control, .max_connections = MAX_CONNECTIONS };
+	if (share_socket(control->config, err))
+		control->local = server_create(fd, &server, err);
+	else
+		close(fd);
 	if (!control->local)
 		unlink(path);
 	return control->local != NULL;
 }
 
 struct control *control_create(const struct config *config, struct loop *loop,
-			       struct control_hooks hooks, struct error *err)
+			       struct trigger *trigger, struct control_hooks hooks,
+			       struct error *err)
 {
 	struct control *control = mem_zeroed(1, sizeof(*control));
-	*control = (struct control){ config, hooks, loop,
+	*control = (struct control){ config, hooks, loop, trigger,
 				     .asked = { eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 						answer_questions, control } };
 	pthread_condattr_t monotonic;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/config.h"
+#include "agent/trigger/trigger.h"
 #include "base/buf.h"
 #include "base/loop.h"
 
@@ -16,9 +17,11 @@ struct control_hooks {
 
 struct control;
 
-// Serves --listen at once, so that probes are answered while perf starts. The config is borrowed.
+// Serves --listen at once, so that probes are answered while perf starts. The config and the
+// trigger are borrowed.
 struct control *control_create(const struct config *config, struct loop *loop,
-			       struct control_hooks hooks, struct error *err);
+			       struct trigger *trigger, struct control_hooks hooks,
+			       struct error *err);
 void control_destroy(struct control *control); // Accepts NULL. Removes the socket.
 
 bool control_open_socket(struct control *control, struct error *err);

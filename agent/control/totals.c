@@ -72,6 +72,8 @@ static void write_recording(const struct pipeline_stats *stats, struct buf *out)
 	metrics_counter(out, PREFIX "rotations_total", "Files that perf finished.", r->rotations);
 	metrics_counter(out, PREFIX "early_rotations_total", "Of those, the ones ended for size.",
 			r->early_rotations);
+	metrics_counter(out, PREFIX "demanded_rotations_total", "Rotations asked for by triggers.",
+			stats->demanded_rotations);
 	metrics_header(out, PREFIX "perf_restarts_total", "counter",
 		       "Times that perf was replaced.");
 	for (int why = 0; why < OUTAGE_COUNT; why++)

@@ -169,6 +169,24 @@ void exporter_destroy(struct exporter *exporter)
 	free(exporter);
 }
 
+void exporter_append_destinations(const struct exporter *exporter, struct buf *out)
+{
+	size_t before = out->size;
+	vec_each(uploader, &exporter->uploaders)
+		buf_printf(out, "%sthe %s", out->size > before ? " and " : "",
+			   uploader_tally(*uploader).destination);
+	if (exporter->output)
+		buf_printf(out, "%sthe folder of --output", out->size > before ? " and " : "");
+}
+
+static size_t first_to_drop(const struct batch *batch)
+{
+	for (size_t i = 0; i < batch->profiles.count; i++)
+		if (batch->profiles.items[i]->kind == PROFILE_COPY)
+			return i;
+	return 0;
+}
+
 void exporter_submit(struct exporter *exporter, struct profile *profile)
 {
 	if (!exporter->output && !exporter->uploaders.count) {
@@ -180,9 +198,10 @@ void exporter_submit(struct exporter *exporter, struct profile *profile)
 	waiting->bytes += profile_bytes(profile);
 	while (waiting->profiles.count > MAX_WAITING ||
 	       (waiting->profiles.count > 2 && waiting->bytes > MAX_WAITING_BYTES)) {
-		waiting->bytes -= profile_bytes(waiting->profiles.items[0]);
-		profile_destroy(waiting->profiles.items[0]);
-		vec_remove(&waiting->profiles, 0, 1);
+		size_t at = first_to_drop(waiting);
+		waiting->bytes -= profile_bytes(waiting->profiles.items[at]);
+		profile_destroy(waiting->profiles.items[at]);
+		vec_remove(&waiting->profiles, at, 1);
 		waiting->overflow++;
 		exporter->overflow++;
 	}

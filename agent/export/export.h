@@ -25,7 +25,10 @@ struct exporter *exporter_create(const struct export_config *config, int state_d
 				 struct loop *loop, struct workers *workers, struct error *err);
 void exporter_destroy(struct exporter *exporter); // Accepts NULL. Only once it has finished.
 
-// Takes the profile, and encodes it on a worker.
+// Appends "the collector and the output", or the like; nothing if there is no destination.
+void exporter_append_destinations(const struct exporter *exporter, struct buf *out);
+
+// Takes the profile, and encodes it on a worker. If too many wait, copies are dropped first.
 void exporter_submit(struct exporter *exporter, struct profile *profile);
 
 // Stores all that was submitted, tries for a bounded time to deliver it, and then calls `done`.

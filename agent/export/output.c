@@ -136,7 +136,7 @@ void output_dir_destroy(struct output_dir *output)
 	free(output);
 }
 
-static void append_name(struct buf *name, const struct profile *profile)
+void output_append_name(struct buf *name, const struct profile *profile)
 {
 	struct units_text time = units_time(profile->start);
 	for (const char *at = time.text; *at; at++)
@@ -172,7 +172,7 @@ static bool write_snapshot(struct output_dir *output, const struct encoding *enc
 	if (output->cap && output->used + space > output->cap)
 		make_room(output, space);
 	SCOPED(buf_deinit) struct buf name = { 0 };
-	append_name(&name, encoding->profile);
+	output_append_name(&name, encoding->profile);
 	if (!file_publish(output->fd, buf_text(&name), bytes->data, bytes->size, 0600, true, err))
 		return error_wrap(err, "%s", output->path);
 	output->used += space;

@@ -10,6 +10,8 @@ struct output_dir *output_dir_create(const char *path, uint64_t cap, struct erro
 void output_dir_destroy(struct output_dir *output); // Accepts NULL.
 
 void output_dir_store(struct output_dir *output, struct encoding *encoding);
+// Appends the name of the file that a profile gets.
+void output_append_name(struct buf *name, const struct profile *profile);
 // Counts snapshots that were lost on their way here.
 void output_dir_count_lost(struct output_dir *output, enum drop_reason reason, uint64_t count,
 			   const char *detail);

@@ -163,6 +163,30 @@ void gpu_drain(struct gpu *gpu, int64_t end, int64_t wall_offset, struct profile
 	pthread_mutex_unlock(&gpu->lock);
 }
 
+static void collect(struct gpu *gpu)
+{
+	for (int source = 0; source < GPU_SOURCE_COUNT; source++)
+		if (gpu->slots[source].reader)
+			gpu_reader_collect(gpu->slots[source].reader);
+}
+
+void gpu_peek(struct gpu *gpu, int64_t end, int64_t wall_offset, struct profile *profile)
+{
+	pthread_mutex_lock(&gpu->lock);
+	collect(gpu);
+	gpu_store_peek(&gpu->store, end, wall_offset, profile);
+	pthread_mutex_unlock(&gpu->lock);
+}
+
+bool gpu_utilization(struct gpu *gpu, double *least, double *most)
+{
+	pthread_mutex_lock(&gpu->lock);
+	collect(gpu);
+	bool known = gpu_store_utilization(&gpu->store, clock_monotonic(), least, most);
+	pthread_mutex_unlock(&gpu->lock);
+	return known;
+}
+
 void gpu_write_metrics(struct gpu *gpu, struct buf *out)
 {
 	bool reading = false;

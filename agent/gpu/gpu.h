@@ -26,6 +26,12 @@ void gpu_destroy(struct gpu *gpu); // Accepts NULL.
 // CLOCK_MONOTONIC time, into the profile's series, adding `wall_offset`, and counts those dropped.
 void gpu_drain(struct gpu *gpu, int64_t end, int64_t wall_offset, struct profile *profile);
 
+// The same, but the readings stay for gpu_drain().
+void gpu_peek(struct gpu *gpu, int64_t end, int64_t wall_offset, struct profile *profile);
+// From any thread. The latest percentages of the idlest and the busiest GPU; false if there are
+// none.
+bool gpu_utilization(struct gpu *gpu, double *least, double *most);
+
 // On the loop's thread. Appends Prometheus text.
 void gpu_write_metrics(struct gpu *gpu, struct buf *out);
 

@@ -118,22 +118,35 @@ static struct profile_series *series_in(struct profile *profile, const struct gp
 			      profile_label_set(profile, labels, count), info->cumulative);
 }
 
+// Returns how many.
+static size_t copy_points(const struct gpu_series *series, int64_t end, int64_t wall_offset,
+			  struct profile *profile)
+{
+	struct profile_series *out = NULL;
+	size_t taken = 0;
+	vec_each(point, &series->waiting) {
+		if (point->time >= end)
+			break;
+		if (!taken++)
+			out = series_in(profile, &series->info);
+		vec_push(&out->points,
+			 (struct profile_point){ point->time + wall_offset, point->value });
+	}
+	return taken;
+}
+
+void gpu_store_peek(const struct gpu_store *store, int64_t end, int64_t wall_offset,
+		    struct profile *profile)
+{
+	vec_each(series, &store->series)
+		copy_points(series, end, wall_offset, profile);
+}
+
 void gpu_store_drain(struct gpu_store *store, int64_t end, int64_t wall_offset,
 		     struct profile *profile)
 {
-	vec_each(series, &store->series) {
-		struct profile_series *out = NULL;
-		size_t taken = 0;
-		vec_each(point, &series->waiting) {
-			if (point->time >= end)
-				break;
-			if (!taken++)
-				out = series_in(profile, &series->info);
-			vec_push(&out->points,
-				 (struct profile_point){ point->time + wall_offset, point->value });
-		}
-		vec_remove(&series->waiting, 0, taken);
-	}
+	vec_each(series, &store->series)
+		vec_remove(&series->waiting, 0, copy_points(series, end, wall_offset, profile));
 	profile_add_loss(profile, "dropped_gpu_readings", store->dropped - store->dropped_reported);
 	store->dropped_reported = store->dropped;
 }
@@ -142,6 +155,20 @@ static bool is_fresh(const struct gpu_store *store, const struct gpu_series *ser
 {
 	int64_t limit = MAX(STALE_PERIODS * period_of(store, series), STALE_AT_LEAST);
 	return series->latest.time && now - series->latest.time <= limit;
+}
+
+bool gpu_store_utilization(const struct gpu_store *store, int64_t now, double *least, double *most)
+{
+	*least = INFINITY;
+	*most = -INFINITY;
+	vec_each(series, &store->series) {
+		if (strcmp(series->info.name, "gpu_utilization") != 0 ||
+		    !is_fresh(store, series, now))
+			continue;
+		*least = MIN(*least, series->latest.value);
+		*most = MAX(*most, series->latest.value);
+	}
+	return *least <= *most;
 }
 
 // Writes the series at `first` and the later ones of its name, which Prometheus wants together.

@@ -32,5 +32,10 @@ void gpu_store_collect(struct gpu_store *store, struct gpu_shared *shared, gpu_s
 // As gpu_drain().
 void gpu_store_drain(struct gpu_store *store, int64_t end, int64_t wall_offset,
 		     struct profile *profile);
+// As gpu_peek().
+void gpu_store_peek(const struct gpu_store *store, int64_t end, int64_t wall_offset,
+		    struct profile *profile);
+// As gpu_utilization().
+bool gpu_store_utilization(const struct gpu_store *store, int64_t now, double *least, double *most);
 // Leaves out the series that have had no reading lately.
 void gpu_store_write_metrics(const struct gpu_store *store, int64_t now, struct buf *out);

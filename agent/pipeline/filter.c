@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "agent/pipeline/recount.h"
 #include "base/text.h"
 #include "profile/view.h"
 
@@ -194,5 +195,6 @@ struct profile *filter_apply(const struct filter *filter, struct profile *profil
 	SCOPED(profile_release) struct profile *whole = profile;
 	drop_samples(filter, whole);
 	drop_series(filter, whole);
+	recount_stack_losses(whole);
 	return copy_what_is_left(whole);
 }

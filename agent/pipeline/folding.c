@@ -6,7 +6,9 @@
 #include "agent/gpu/gpu.h"
 #include "agent/pipeline/filter.h"
 #include "agent/pipeline/keeper.h"
+#include "agent/trigger/spans.h"
 #include "fold/context.h"
+#include "profile/snapshot.h"
 
 // Reading /proc is costly, and losses come when the machine is already busy.
 #define LEAST_BETWEEN_REREADS SECOND
@@ -105,15 +107,38 @@ static void describe(const struct folding_config *config, const struct step *ste
 		profile_add_notice(profile, step->notice);
 }
 
+// Takes the profile, and returns what may be shown of it.
+static struct profile *complete(struct folding *f, struct step *step, struct profile *profile)
+{
+	add_labels(&f->config, profile); // First, since rules may test them.
+	profile = filter_apply(f->config.filter, profile);
+	describe(&f->config, step, profile);
+	spans_list(f->config.spans, step->window.wall_offset, profile);
+	struct error err;
+	if (!snapshot_encode(profile, &step->encoded, &err))
+		log_every(MINUTE, LOG_LEVEL_WARNING, "add to the history: %s", err.text);
+	return profile;
+}
+
+static void peek(struct folding *f, struct step *step)
+{
+	const struct window *window = &step->window;
+	if (window->end <= window->start)
+		return;
+	struct profile *profile =
+		folder_peek(f->folder, window->start, window->end, window->wall_offset);
+	gpu_peek(f->config.gpu, window->end, window->wall_offset, profile);
+	profile_destroy(complete(f, step, profile));
+}
+
 static void cut(struct folding *f, struct step *step)
 {
 	const struct window *window = &step->window;
 	struct profile *profile =
 		folder_cut(f->folder, window->start, window->end, window->wall_offset);
 	gpu_drain(f->config.gpu, window->end, window->wall_offset, profile);
-	add_labels(&f->config, profile); // First, since rules may test them.
-	step->profile = filter_apply(f->config.filter, profile);
-	describe(&f->config, step, step->profile);
+	step->profile = complete(f, step, profile);
+	spans_forget(f->config.spans, window->end);
 	if (window->end >= f->next_trim) {
 		malloc_trim(0); // Or one busy spell would set the agent's size for good.
 		f->next_trim = window->end + BETWEEN_TRIMS;
@@ -124,6 +149,7 @@ static void run_step(void *context)
 {
 	struct folding *f = context;
 	struct step *step = &f->current;
+	int64_t cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	switch (step->kind) {
 	case STEP_PERF:
 	case STEP_RATE:
@@ -140,7 +166,11 @@ static void run_step(void *context)
 	case STEP_CUT:
 		cut(f, step);
 		break;
+	case STEP_PEEK:
+		peek(f, step);
+		break;
 	}
+	step->cpu = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
 	step->stats = folder_stats(f->folder);
 }
 

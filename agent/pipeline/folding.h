@@ -14,6 +14,7 @@ enum step_kind {
 	STEP_RATE, // Samples are `period` apart from `since` on.
 	STEP_FILE, // Fold `file` up to its horizon.
 	STEP_CUT, // Make a profile of `window`.
+	STEP_PEEK, // Encode `window`, which is the open one so far, and leave it open.
 };
 
 // The queue takes the descriptor, the gaps and the notice.
@@ -28,6 +29,8 @@ struct step {
 
 	// Results.
 	struct profile *profile; // Of a cut.
+	struct buf encoded; // Of a cut or a peek, as a snapshot. Empty if that failed.
+	int64_t cpu; // That the step took.
 	uint64_t samples; // In a file.
 	bool damaged;
 	struct fold_stats stats;
@@ -44,7 +47,8 @@ struct folding_config {
 	const text_list *notices; // For every snapshot.
 	const struct filter *filter;
 	struct gpu *gpu;
-	// Called after each step. It owns step->profile.
+	struct spans *spans;
+	// Called after each step. It owns step->profile and step->encoded.
 	void (*done)(void *context, const struct step *step);
 	void *context;
 };

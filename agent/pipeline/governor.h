@@ -30,5 +30,12 @@ static inline bool governor_is_due(const struct governor *governor, int64_t now)
 	return !governor->measurements || now - governor->time >= GOVERNOR_SPAN;
 }
 
+// Starts the next measurement at this reading, and judges nothing by the time before it.
+static inline void governor_skip(struct governor *governor, struct governor_reading reading)
+{
+	governor->time = reading.time;
+	governor->cpu = reading.cpu;
+}
+
 // Returns whether it changed the period.
 bool governor_update(struct governor *governor, struct governor_reading reading);

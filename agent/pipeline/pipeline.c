@@ -11,6 +11,9 @@
 #define BUDGETS_TO_SLOW (SIZES_MAX_BUDGETS / 2) // The rate is lowered.
 #define BUDGETS_TO_DROP SIZES_MAX_BUDGETS
 
+#define BETWEEN_DEMANDS (100 * MILLISECOND) // Rotations for triggers, however many there are.
+#define BETWEEN_SLOWINGS (500 * MILLISECOND)
+
 #define SILENT_FILES 3
 #define SILENT_SAMPLES 200 // That should have come, by the kernel's count of busy time.
 
@@ -26,7 +29,21 @@ struct pipeline {
 	struct pipeline_stats stats;
 
 	int64_t horizon; // Of the last file.
+	int64_t queued; // The latest time given to advance().
 	bool lost_file;
+	struct {
+		int64_t time; // 0 for none.
+		bool peeking;
+		struct loop_timer timer;
+		int64_t next_rotation;
+	} demand;
+	struct {
+		int64_t period; // As asked for; 0 for none.
+		int64_t shortest, next_slowing; // Set once folding has fallen behind it.
+		int64_t slowed_to; // In the open window.
+		bool in_measurement; // The governor's.
+	} burst;
+	int64_t excused; // CPU time.
 	int64_t slowest_period; // In the open window, and why.
 	const char *slow_reason;
 	struct {
@@ -42,18 +59,45 @@ static double hertz(int64_t period)
 	return (double)SECOND / (double)period;
 }
 
-static void close_window(struct pipeline *p, int64_t end)
+static struct step describe_window(const struct pipeline *p, enum step_kind kind,
+				   struct window window)
 {
-	struct step step = { STEP_CUT,
-			     .window = windows_close(&p->windows, end, windows_wall_offset()),
-			     .cpus = recorder_stats(p->recorder).cpus };
-	if (p->slow_reason)
+	struct step step = { kind, .window = window, .cpus = recorder_stats(p->recorder).cpus };
+	if (p->burst.slowed_to)
+		step.notice =
+			mem_printf("a burst was slowed to %.4g Hz because folding fell behind",
+				   hertz(p->burst.slowed_to));
+	else if (p->slow_reason)
 		step.notice = mem_printf("the rate was lowered from %.4g Hz to %.4g Hz because %s",
 					 hertz(p->governor.base_period), hertz(p->slowest_period),
 					 p->slow_reason);
+	return step;
+}
+
+static void close_window(struct pipeline *p, int64_t end)
+{
+	struct step step = describe_window(p, STEP_CUT,
+					   windows_close(&p->windows, end, windows_wall_offset()));
 	p->slowest_period = p->governor.period;
 	p->slow_reason = p->governor.reason;
+	p->burst.slowed_to = p->burst.shortest;
 	folding_add(p->folding, step);
+}
+
+static void serve_demand(struct pipeline *p)
+{
+	if (!p->demand.time || p->demand.peeking || p->last_end)
+		return;
+	if (p->queued < p->demand.time || folding_backlog(p->folding).steps >= STEPS_TO_POSTPONE) {
+		loop_schedule(p->loop, &p->demand.timer,
+			      MAX(p->demand.time + RECORDER_HOLD_BACK, p->demand.next_rotation));
+		return;
+	}
+	loop_cancel(p->loop, &p->demand.timer);
+	p->demand.peeking = true;
+	struct window so_far = windows_peek(&p->windows, MIN(p->queued, p->windows.open.end),
+					    windows_wall_offset());
+	folding_add(p->folding, describe_window(p, STEP_PEEK, so_far));
 }
 
 // Everything before `time` has been queued, or is a known gap.
@@ -65,6 +109,8 @@ static void advance(struct pipeline *p, int64_t time)
 	if (end && folding_backlog(p->folding).steps < STEPS_TO_DROP)
 		close_window(p, end);
 	loop_schedule(p->loop, &p->timer, p->windows.open.end + RECORDER_HOLD_BACK);
+	p->queued = MAX(p->queued, time);
+	serve_demand(p);
 }
 
 static void on_window_due(void *context)
@@ -77,16 +123,71 @@ static void on_window_due(void *context)
 		advance(p, now - RECORDER_HOLD_BACK);
 }
 
-static void govern(struct pipeline *p, bool behind)
+static void on_demand_due(void *context)
 {
-	int64_t now = clock_monotonic(), before = p->governor.period;
-	if (!governor_is_due(&p->governor, now))
-		return;
-	struct governor_reading reading = {
-		now, clock_read(CLOCK_PROCESS_CPUTIME_ID) + usage_of_children().cpu,
+	struct pipeline *p = context;
+	int64_t now = clock_monotonic();
+	p->demand.next_rotation = now + BETWEEN_DEMANDS;
+	if (p->queued >= p->demand.time || folding_backlog(p->folding).steps >= STEPS_TO_POSTPONE)
+		serve_demand(p);
+	else if (recorder_rotate(p->recorder))
+		p->stats.demanded_rotations++;
+	else
+		advance(p, now - RECORDER_HOLD_BACK);
+}
+
+static void apply_rate(struct pipeline *p)
+{
+	int64_t period = p->governor.period, before = recorder_stats(p->recorder).period;
+	if (p->burst.period)
+		period = MIN(period, MAX(p->burst.period, p->burst.shortest));
+	// Samples from while the rate is being changed get the smaller weight: a stall just then
+	// would otherwise give each of many fast samples the weight of a slow one.
+	int64_t asked = clock_monotonic();
+	if (period != before && recorder_set_period(p->recorder, period))
+		folding_add(p->folding,
+			    (struct step){ STEP_RATE, period < before ? asked : clock_monotonic(),
+					   period });
+}
+
+static struct governor_reading read_cost(const struct pipeline *p, bool behind)
+{
+	return (struct governor_reading){
+		clock_monotonic(),
+		clock_read(CLOCK_PROCESS_CPUTIME_ID) + usage_of_children().cpu - p->excused,
 		p->config.cpu_limit / 100 * (double)recorder_stats(p->recorder).cpus, behind
 	};
-	if (!governor_update(&p->governor, reading))
+}
+
+// Better fewer samples than dropped files.
+static void slow_burst(struct pipeline *p)
+{
+	int64_t now = clock_monotonic(), period = recorder_stats(p->recorder).period;
+	if (now < p->burst.next_slowing || period >= p->governor.period)
+		return;
+	p->burst.next_slowing = now + BETWEEN_SLOWINGS;
+	p->burst.slowed_to = p->burst.shortest = MIN(2 * period, p->governor.period);
+	log_warning("slowing the burst to %.4g Hz because folding fell behind",
+		    hertz(p->burst.shortest));
+	apply_rate(p);
+}
+
+static void govern(struct pipeline *p, bool behind)
+{
+	if (p->burst.period) {
+		if (behind)
+			slow_burst(p);
+		return;
+	}
+	int64_t before = p->governor.period;
+	if (!governor_is_due(&p->governor, clock_monotonic()))
+		return;
+	if (p->burst.in_measurement) {
+		p->burst.in_measurement = false;
+		governor_skip(&p->governor, read_cost(p, behind));
+		return;
+	}
+	if (!governor_update(&p->governor, read_cost(p, behind)))
 		return;
 	int64_t period = p->governor.period;
 	if (period > before)
@@ -98,8 +199,7 @@ static void govern(struct pipeline *p, bool behind)
 		p->slowest_period = period;
 		p->slow_reason = p->governor.reason;
 	}
-	if (recorder_set_period(p->recorder, period))
-		folding_add(p->folding, (struct step){ STEP_RATE, clock_monotonic(), period });
+	apply_rate(p);
 }
 
 static void on_file(void *context, struct recording file)
@@ -206,6 +306,14 @@ static void on_step_done(void *context, const struct step *step)
 		listen_for_silence(p, step->samples);
 	else if (step->kind == STEP_CUT)
 		p->hooks.profile(p->hooks.context, step->profile);
+	if (step->kind == STEP_PEEK) {
+		p->demand.time = 0;
+		p->demand.peeking = false;
+		p->excused += step->cpu;
+	}
+	if (step->kind == STEP_CUT || step->kind == STEP_PEEK)
+		p->hooks.encoded(p->hooks.context, &step->window, step->kind == STEP_CUT,
+				 step->encoded);
 	finish_if_idle(p);
 }
 
@@ -219,6 +327,7 @@ struct pipeline *pipeline_create(const struct pipeline_config *config, struct lo
 				loop,
 				.windows = { config->interval },
 				.timer = { on_window_due, p },
+				.demand.timer = { on_demand_due, p },
 				.governor = governor_start(config->recorder.period),
 				.silence.enough = SILENT_SAMPLES };
 	p->config.folding.done = on_step_done;
@@ -240,10 +349,44 @@ void pipeline_destroy(struct pipeline *p)
 	if (!p)
 		return;
 	loop_cancel(p->loop, &p->timer);
+	loop_cancel(p->loop, &p->demand.timer);
 	recorder_destroy(p->recorder);
 	folding_destroy(p->folding);
 	windows_deinit(&p->windows);
 	free(p);
+}
+
+void pipeline_catch_up(struct pipeline *p, int64_t time)
+{
+	if (p->demand.time || !p->windows.open.end)
+		return;
+	p->demand.time = time;
+	serve_demand(p);
+}
+
+void pipeline_set_burst(struct pipeline *p, int64_t period)
+{
+	if (period == p->burst.period || p->last_end)
+		return;
+	p->burst.period = period;
+	p->burst.shortest = period ? p->burst.shortest : 0;
+	apply_rate(p);
+	log_info("%s %.4g Hz", period ? "a burst sets the rate to" : "the rate is back at",
+		 hertz(recorder_stats(p->recorder).period));
+	// The burst's last files are folded in the next measurement, so that one is passed over
+	// too.
+	p->burst.in_measurement = true;
+	p->governor.time = clock_monotonic();
+}
+
+void pipeline_excuse(struct pipeline *p, int64_t cpu)
+{
+	p->excused += cpu;
+}
+
+int64_t pipeline_shortest_period(const struct pipeline *p)
+{
+	return recorder_stats(p->recorder).shortest_period;
 }
 
 void pipeline_finish(struct pipeline *p)
@@ -252,6 +395,7 @@ void pipeline_finish(struct pipeline *p)
 		return;
 	p->last_end = clock_monotonic();
 	loop_cancel(p->loop, &p->timer);
+	loop_cancel(p->loop, &p->demand.timer);
 	recorder_finish(p->recorder);
 }
 

@@ -15,6 +15,9 @@ struct pipeline_hooks {
 	void (*perf_started)(void *context); // Each time, before the processes are read.
 	void (*began)(void *context); // The first window is open.
 	void (*profile)(void *context, struct profile *profile); // Which it takes.
+	// For each window, and for the open one so far after pipeline_catch_up(). It takes the
+	// bytes of the snapshot, of which there may be none.
+	void (*encoded)(void *context, const struct window *window, bool closed, struct buf bytes);
 	// The last call: after pipeline_finish(), or with *err if perf could not be started at all.
 	void (*finished)(void *context, const struct error *err);
 	void *context;
@@ -25,7 +28,7 @@ struct pipeline_stats {
 	struct usage perf;
 	struct fold_stats fold;
 	struct folding_backlog backlog;
-	uint64_t dropped_files, damaged_files;
+	uint64_t dropped_files, damaged_files, demanded_rotations;
 	bool recording; // Into a window.
 };
 
@@ -37,7 +40,18 @@ struct pipeline *pipeline_create(const struct pipeline_config *config, struct lo
 // Accepts NULL. Only before the loop has turned, or once it has finished.
 void pipeline_destroy(struct pipeline *pipeline);
 
+// Has hooks.encoded called soon for all up to `time`, a past CLOCK_MONOTONIC time, and closes no
+// window for it. While one call is being served others are ignored, so ask again from the hook.
+void pipeline_catch_up(struct pipeline *pipeline, int64_t time);
+
+// Samples at least this often, whatever that costs, until it is called with 0.
+void pipeline_set_burst(struct pipeline *pipeline, int64_t period);
+// Leaves CPU time that was spent on demand out of what the rate is judged by.
+void pipeline_excuse(struct pipeline *pipeline, int64_t cpu);
+
 // Ends the open window now, and makes it the last.
 void pipeline_finish(struct pipeline *pipeline);
 
+// The shortest period at which a burst would lose nothing.
+int64_t pipeline_shortest_period(const struct pipeline *pipeline);
 struct pipeline_stats pipeline_stats(const struct pipeline *pipeline);

@@ -58,21 +58,33 @@ int64_t windows_last_end(const struct windows *windows, int64_t time)
 	return planned && time >= planned ? time - (time - planned) % windows->interval : 0;
 }
 
+int64_t windows_step(int64_t earlier_offset, int64_t later_offset)
+{
+	int64_t step = later_offset - earlier_offset;
+	return llabs(step) < LEAST_STEP ? 0 : step;
+}
+
+struct window windows_peek(const struct windows *windows, int64_t end, int64_t wall_offset)
+{
+	const struct window *open = &windows->open;
+	struct window so_far = { open->start, end,
+				 open->wall_offset + windows_step(open->wall_offset, wall_offset) };
+	vec_each(gap, &open->gaps) {
+		struct gap part = { MAX(gap->start, open->start), MIN(gap->end, end), gap->why };
+		if (part.start < part.end)
+			vec_push(&so_far.gaps, part);
+	}
+	return so_far;
+}
+
 struct window windows_close(struct windows *windows, int64_t end, int64_t wall_offset)
 {
-	struct window *open = &windows->open;
-	if (llabs(wall_offset - open->wall_offset) < LEAST_STEP)
-		wall_offset = open->wall_offset;
-	struct window closed = { open->start, end, wall_offset };
+	struct window *open = &windows->open, closed = windows_peek(windows, end, wall_offset);
 	size_t continuing = 0;
-	vec_each(gap, &open->gaps) {
-		struct gap part = { MAX(gap->start, closed.start), MIN(gap->end, end), gap->why };
-		if (part.start < part.end)
-			vec_push(&closed.gaps, part);
+	vec_each(gap, &open->gaps)
 		if (gap->end > end)
 			open->gaps.items[continuing++] = *gap;
-	}
 	open->gaps.count = continuing;
-	windows_begin(windows, end, wall_offset);
+	windows_begin(windows, end, closed.wall_offset);
 	return closed;
 }

@@ -42,5 +42,10 @@ void windows_end_gap(struct windows *windows, int64_t end);
 // after a stall, closing there makes them one window.
 int64_t windows_last_end(const struct windows *windows, int64_t time);
 
+// How far the wall clock has stepped between two readings of the offset; 0 for mere noise.
+int64_t windows_step(int64_t earlier_offset, int64_t later_offset);
+
+// Returns the open window so far, up to `end`.
+struct window windows_peek(const struct windows *windows, int64_t end, int64_t wall_offset);
 // Returns the open window, ended at `end`, and opens the next.
 struct window windows_close(struct windows *windows, int64_t end, int64_t wall_offset);

@@ -110,8 +110,8 @@ static bool start_perf(struct recorder *r, struct error *err)
 				 "choose another folder with --recording-dir",
 				 config->parent_dir);
 	cpus_read(&r->cpus);
-	r->sizes = sizes_choose(config->period, config->stack_bytes, r->cpus.count, config->budget,
-				room);
+	r->sizes = sizes_choose(config->period, config->burst_period, config->stack_bytes,
+				r->cpus.count, config->budget, room);
 	r->sizes.ring = MIN(r->sizes.ring, r->ring_cap);
 	r->spawned = clock_monotonic();
 	r->spawned_period = r->stats.period;
@@ -168,10 +168,11 @@ static void look_while_starting(struct recorder *r)
 		conclude(r, NULL);
 	} else if (ended && perf_was_refused_rings(r->perf) && r->sizes.ring > SIZES_MIN_RING) {
 		r->ring_cap = r->sizes.ring / 2;
-		log_once(LOG_LEVEL_WARNING,
-			 "perf may not lock rings of %s, so smaller ones are used and samples may "
-			 "be lost. Grant CAP_IPC_LOCK",
-			 units_size(r->sizes.ring).text);
+		if (r->ring_cap < r->sizes.usual_ring)
+			log_once(LOG_LEVEL_WARNING,
+				 "perf may not lock rings of %s, so smaller ones are used and "
+				 "samples may be lost. Grant CAP_IPC_LOCK",
+				 units_size(r->sizes.ring).text);
 		enter(r, DOWN);
 	} else if (ended || r->waited > r->config.timeout) {
 		struct error err;
@@ -283,7 +284,8 @@ static int64_t next_look(const struct recorder *r, int64_t now)
 	if (r->state != RECORDING || perf_is_ending(r->perf))
 		return now + POLL;
 	int64_t room = MAX(r->sizes.budget - r->stats.live_bytes, r->sizes.budget / 8);
-	int64_t until_full = room * 1000 / r->sizes.per_second * MILLISECOND;
+	int64_t pace = sizes_per_second(r->stats.period, r->config.stack_bytes, r->cpus.count);
+	int64_t until_full = room * 1000 / pace * MILLISECOND;
 	return MIN(now + MAX(until_full, POLL), r->next_inspection);
 }
 
@@ -345,6 +347,7 @@ bool recorder_set_period(struct recorder *r, int64_t period)
 	r->stats.period = period;
 	if (r->state != RECORDING && r->state != ROTATING)
 		return false;
+	look_soon(r); // The live file may now fill sooner.
 	struct error err;
 	if (perf_set_period(r->perf, period, &err))
 		return true;
@@ -375,6 +378,8 @@ struct recorder_stats recorder_stats(const struct recorder *r)
 	stats.pid = r->perf ? perf_pid(r->perf) : 0;
 	stats.cpus = r->cpus.count;
 	stats.budget = r->sizes.budget;
+	if (r->sizes.ring)
+		stats.shortest_period = sizes_shortest_period(r->sizes.ring, r->config.stack_bytes);
 	return stats;
 }
 

@@ -14,7 +14,8 @@
 struct recorder_config {
 	const char *perf; // Absolute.
 	const char *parent_dir; // Of the private recording folder.
-	int64_t period; // Nanoseconds between samples, and the shortest that will be set.
+	int64_t period; // Nanoseconds between samples.
+	int64_t burst_period; // The shortest that will be set, for a while; 0 for no bursts.
 	int64_t stack_bytes; // 0 for frame pointers.
 	int64_t budget; // Bytes at which the live file is rotated early; 0 to suit the rate.
 	int64_t timeout; // For perf to start, rotate or end.
@@ -58,6 +59,7 @@ struct recorder_stats {
 	pid_t pid; // 0 for none.
 	size_t cpus;
 	int64_t period, budget, live_bytes;
+	int64_t shortest_period; // That the rings are large enough for; 0 before perf starts.
 	uint64_t rotations, early_rotations, outages[OUTAGE_COUNT];
 };
 

@@ -2,13 +2,13 @@
 #include <stdio.h>
 
 #include "fold/state.h"
+#include "profile/view.h"
 #include "symbols/pins.h"
 
 #define BETWEEN_RENEWALS SECOND
 
-static void add_losses(struct folder *f)
+static void add_losses(struct folder *f, struct profile *profile, bool closing)
 {
-	struct profile *profile = f->profile;
 	const struct fold_stats *now = &f->stats, *then = &f->at_last_cut;
 	profile_add_loss(profile, "lost_records", now->lost_records - then->lost_records);
 	profile_add_loss(profile, "late_samples", now->late_samples - then->late_samples);
@@ -16,15 +16,16 @@ static void add_losses(struct folder *f)
 			 now->truncated_stacks - then->truncated_stacks);
 	profile_add_loss(profile, "unnamed_frames", now->unnamed_frames - then->unnamed_frames);
 	profile_add_loss(profile, "untracked_tasks", f->table.refused);
-	f->table.refused = 0;
-	f->at_last_cut = f->stats;
-
 	uint64_t timeouts = modules_stats(f->modules).timeouts;
 	profile_add_loss(profile, "file_timeouts", timeouts - f->timeouts_at_last_cut);
-	f->timeouts_at_last_cut = timeouts;
 	uint64_t escaped = f->options.pins ? pins_stats(f->options.pins).escaped : 0;
 	profile_add_loss(profile, "escaped_files", escaped - f->escaped_at_last_cut);
-	f->escaped_at_last_cut = escaped;
+	if (closing) {
+		f->table.refused = 0;
+		f->at_last_cut = f->stats;
+		f->timeouts_at_last_cut = timeouts;
+		f->escaped_at_last_cut = escaped;
+	}
 
 	if (f->kernel.problem && !f->options.live) // The agent checks the host, and says so itself.
 		profile_add_notice(profile, f->kernel.problem);
@@ -32,7 +33,7 @@ static void add_losses(struct folder *f)
 
 static struct profile *hand_over(struct folder *f)
 {
-	add_losses(f);
+	add_losses(f, f->profile, true);
 	struct profile *profile = f->profile;
 	f->profile = profile_create();
 	f->stamp++;
@@ -74,21 +75,46 @@ static void renew_pins(struct folder *f)
 	pins_expire(f->options.pins);
 }
 
-struct profile *folder_cut(struct folder *f, int64_t start, int64_t end, int64_t wall_offset)
+static void fold_until(struct folder *f, int64_t end, int64_t wall_offset)
 {
 	f->wall_offset = wall_offset;
 	intake_drain(f, end);
 	surroundings_advance(f, end - 1);
 	table_expire(&f->table, end);
 	samples_add_events(f);
-	vec_each(sample, &f->profile->samples) {
-		f->stats.late_samples += sample->time < start;
+}
+
+// Returns how many samples came late.
+static uint64_t set_window(struct profile *profile, int64_t start, int64_t end, int64_t wall_offset)
+{
+	uint64_t late = 0;
+	vec_each(sample, &profile->samples) {
+		late += sample->time < start;
 		sample->time = MIN(MAX(sample->time, start), end - 1) + wall_offset;
 	}
-	f->profile->start = start + wall_offset;
-	f->profile->end = end + wall_offset;
+	profile->start = start + wall_offset;
+	profile->end = end + wall_offset;
+	return late;
+}
+
+struct profile *folder_cut(struct folder *f, int64_t start, int64_t end, int64_t wall_offset)
+{
+	fold_until(f, end, wall_offset);
+	f->stats.late_samples += set_window(f->profile, start, end, wall_offset);
 	renew_pins(f);
 	return hand_over(f);
+}
+
+struct profile *folder_peek(struct folder *f, int64_t start, int64_t end, int64_t wall_offset)
+{
+	fold_until(f, end, wall_offset);
+	struct merge *merge = merge_create(&(struct view){ 0 });
+	merge_add(merge, f->profile, &(struct error){ 0 }); // One profile cannot pass its limits.
+	struct profile *copy = merge_finish(merge);
+	copy->kind = PROFILE_COPY;
+	profile_add_loss(copy, "late_samples", set_window(copy, start, end, wall_offset));
+	add_losses(f, copy, false);
+	return copy;
 }
 
 static void set_times(struct profile *profile, int64_t offset)

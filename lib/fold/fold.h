@@ -71,6 +71,11 @@ bool folder_wants_processes(const struct folder *folder);
 NEVER_NULL struct profile *folder_cut(struct folder *folder, int64_t start, int64_t end,
 				      int64_t wall_offset);
 
+// The same, but it returns a copy and leaves the window open. The next cut may not end before
+// `end`.
+NEVER_NULL struct profile *folder_peek(struct folder *folder, int64_t start, int64_t end,
+				       int64_t wall_offset);
+
 // Returns all that has been folded since the last cut, with the recording's own times and host.
 NEVER_NULL struct profile *folder_finish(struct folder *folder);
 

@@ -116,17 +116,32 @@ TEST(the_governor_acts_only_on_lasting_cost)
 
 TEST(sizes_suit_the_rate_and_the_room)
 {
-	struct sizes usual = sizes_choose(SECOND / 49, 16 * KIB, 2, 0, GIB);
+	struct sizes usual = sizes_choose(SECOND / 49, 0, 16 * KIB, 2, 0, GIB);
 	assert_int_equal(usual.ring, 512 * KIB);
 	assert_int_equal(usual.budget, 4 * MIB);
 	assert_int_equal(usual.limit, 32 * MIB);
-	assert_int_equal(sizes_choose(SECOND / 499, 16 * KIB, 2, 0, GIB).ring, 8 * MIB);
-	assert_int_equal(sizes_choose(SECOND / 999, 0, 2, 0, GIB).ring, 512 * KIB);
-	assert_int_equal(sizes_choose(SECOND / 49, 16 * KIB, 2, 0, 20 * MIB).budget, MIB);
-	struct sizes huge = sizes_choose(SECOND / 10000, 63 * KIB, CPUS_MAX, 0, INT64_MAX);
+	assert_int_equal(sizes_choose(SECOND / 499, 0, 16 * KIB, 2, 0, GIB).ring, 8 * MIB);
+	assert_int_equal(sizes_choose(SECOND / 999, 0, 0, 2, 0, GIB).ring, 512 * KIB);
+	assert_int_equal(sizes_choose(SECOND / 49, 0, 16 * KIB, 2, 0, 20 * MIB).budget, MIB);
+	struct sizes huge = sizes_choose(SECOND / 10000, 0, 63 * KIB, CPUS_MAX, 0, INT64_MAX);
 	assert_int_equal(huge.ring, 16 * MIB);
 	assert_int_equal(huge.budget, 256 * MIB);
 	assert_true(huge.limit > huge.budget + huge.ring * CPUS_MAX);
+}
+
+TEST(rings_are_sized_for_bursts_within_a_total)
+{
+	int64_t period = SECOND / 49, burst = SECOND / 999;
+	struct sizes small = sizes_choose(period, burst, 16 * KIB, 2, 0, GIB);
+	assert_int_equal(small.ring, 8 * MIB);
+	assert_int_equal(small.usual_ring, 512 * KIB);
+	assert_int_equal(small.budget, 8 * MIB);
+	assert_true(sizes_shortest_period(small.ring, 16 * KIB) <= burst);
+	struct sizes large = sizes_choose(period, burst, 16 * KIB, 128, 0, 64 * GIB);
+	assert_int_equal(large.ring, 2 * MIB);
+	assert_int_equal(SECOND / sizes_shortest_period(large.ring, 16 * KIB), 310);
+	assert_int_equal(sizes_choose(period, burst, 16 * KIB, 2, 0, 8 * MIB).ring, MIB);
+	assert_int_equal(sizes_choose(period, burst, 0, 128, 0, GIB).ring, 512 * KIB);
 }
 
 TEST(lists_of_cpus_may_have_gaps)
@@ -247,6 +262,7 @@ int main(void)
 		cmocka_unit_test(a_gap_is_shared_among_the_windows_that_it_crosses),
 		cmocka_unit_test(the_governor_acts_only_on_lasting_cost),
 		cmocka_unit_test(sizes_suit_the_rate_and_the_room),
+		cmocka_unit_test(rings_are_sized_for_bursts_within_a_total),
 		cmocka_unit_test(lists_of_cpus_may_have_gaps),
 		cmocka_unit_test(the_filter_keeps_only_what_it_is_sure_of),
 		cmocka_unit_test(a_rule_about_names_drops_a_task_with_no_name),

@@ -1,0 +1,12 @@
+// Makes a profile smaller by giving up detail. The weight of each function and thread stays.
+#pragma once
+
+#include "profile/profile.h"
+
+// Samples that fall in one `step` from `origin` and differ in nothing else become one, at the time
+// of the first. A series keeps its first reading in each step.
+void coarsen_times(struct profile *profile, int64_t origin, int64_t step);
+
+// Takes addresses and lines off the frames, so that a merge makes one of all in a function. Nothing
+// may be added to the profile afterwards.
+void coarsen_frames(struct profile *profile);
