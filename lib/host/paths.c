@@ -73,9 +73,9 @@ static bool is_program(const char *path)
 	       faccessat(AT_FDCWD, path, X_OK, AT_EACCESS) == 0;
 }
 
-char *paths_perf(const char *given, struct error *err)
+char *paths_program(const char *name)
 {
-	const char *name = given ? given : "perf", *variable = getenv("PATH");
+	const char *variable = getenv("PATH");
 	if (strchr(name, '/')) {
 		// Links are kept, so that an upgraded perf is found at the next restart.
 		SCOPED(mem_release) char *here = *name == '/' ? NULL : getcwd(NULL, 0);
@@ -90,6 +90,15 @@ char *paths_perf(const char *given, struct error *err)
 			free(path);
 		}
 	}
+	return NULL;
+}
+
+char *paths_perf(const char *given, struct error *err)
+{
+	const char *name = given ? given : "perf";
+	char *path = paths_program(name);
+	if (path)
+		return path;
 	error_format(err, ENOENT,
 		     "%s is not %s. Install perf (Debian: apt install linux-perf; Ubuntu: apt "
 		     "install linux-tools-$(uname -r); Fedora and RHEL: dnf install perf), or give "

@@ -18,6 +18,9 @@ char *paths_memory_dir(void);
 // Bytes free under the path, or -1.
 int64_t paths_free_bytes(const char *path);
 
+// The absolute path of a program, found on the PATH if the name is bare; or NULL.
+char *paths_program(const char *name);
+
 // The absolute path of perf: `given`, or if that is NULL or a bare name, found on the PATH. NULL
 // means *err is set, and gives the remedy.
 char *paths_perf(const char *given, struct error *err);

@@ -5,4 +5,6 @@ int convert_command(int argc, char **argv);
 int info_command(int argc, char **argv);
 int query_command(int argc, char **argv);
 int snapshot_command(int argc, char **argv);
+int hook_command(int argc, char **argv);
+int record_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);

@@ -10,10 +10,12 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{ "record", record_command, "profile one command or process, and its descendants" },
 	{ "convert", convert_command, "turn recordings and profiles into another format" },
 	{ "info", info_command, "say what a recording or a profile holds" },
 	{ "query", query_command, "fetch a profile from a collector" },
 	{ "snapshot", snapshot_command, "ask an agent, or a whole fleet, for a profile now" },
+	{ "hook", hook_command, "profile from start to stop, for a benchmark harness" },
 	{ "doctor", doctor_command, "check that the agent can run on this host" },
 };
 

@@ -1,0 +1,13 @@
+// perfsnap-hook: `perfsnap hook` as a program of its own, for harnesses that take one executable.
+// It links few libraries, and so starts sooner.
+#include <signal.h>
+
+#include "tools/cli/commands.h"
+
+int main(int argc, char **argv)
+{
+	// Both become errors of the write.
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	return hook_command(argc, argv);
+}
