@@ -152,20 +152,6 @@ static bool has_times(const struct profile *profile)
 	return false;
 }
 
-// How many milliseconds of a CPU one unit of value is, or 0 if it is not CPU time.
-static double cpu_per_value(const struct measure *measure)
-{
-	const struct profile *profile = measure->profile;
-	for (uint32_t i = 0; i < profile->events.count; i++)
-		if (i != measure->first && measure->shown[i] && measure->sampled[i])
-			return 0;
-	if (measure->kind == MEASURE_SAMPLES || !measure_is_cpu_time(profile, measure->first))
-		return 0;
-	int64_t period =
-		measure->kind == MEASURE_WEIGHT ? 1 : profile->events.items[measure->first].period;
-	return (double)period / (double)MILLISECOND;
-}
-
 static void append_timeline(struct buf *out, const struct tree *tree)
 {
 	const struct profile *profile = tree->measure.profile;
@@ -174,7 +160,8 @@ static void append_timeline(struct buf *out, const struct tree *tree)
 	buf_printf(out,
 		   ",\n\"timeline\":{\"start\":%" PRId64 ",\"slot\":%.0f,\"slots\":%.0f,"
 		   "\"cpuPerValue\":%.9g,\"gaps\":[",
-		   profile->start / MILLISECOND, width, slots, cpu_per_value(&tree->measure));
+		   profile->start / MILLISECOND, width, slots,
+		   measure_cpu_per_value(&tree->measure) / (double)MILLISECOND);
 	vec_each(gap, &profile->gaps)
 		buf_printf(next_item(out), "%.0f,%.0f", milliseconds_into(profile, gap->start),
 			   milliseconds_into(profile, gap->end));

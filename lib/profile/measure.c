@@ -25,6 +25,20 @@ bool measure_is_cpu_time(const struct profile *profile, uint32_t event)
 		is_variant(name, "task-clock"));
 }
 
+double measure_cpu_per_value(const struct measure *measure)
+{
+	const struct profile *profile = measure->profile;
+	for (uint32_t i = 0; i < profile->events.count; i++)
+		if (i != measure->first && measure->shown[i] && measure->sampled[i])
+			return 0;
+	if (!profile->events.count || measure->kind == MEASURE_SAMPLES ||
+	    !measure_is_cpu_time(profile, measure->first))
+		return 0;
+	int64_t period =
+		measure->kind == MEASURE_WEIGHT ? 1 : profile->events.items[measure->first].period;
+	return (double)period;
+}
+
 void measure_append_type(const struct profile *profile, uint32_t event, struct buf *out)
 {
 	const char *name = measure_is_cpu_time(profile, event) ? "cpu" : event_name(profile, event);

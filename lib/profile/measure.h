@@ -53,6 +53,9 @@ static inline int64_t measure_round(long double value, long double *carry)
 // Whether the event's weights are CPU time.
 bool measure_is_cpu_time(const struct profile *profile, uint32_t event);
 
+// How many nanoseconds of a CPU one unit of value is, or 0 if it is not CPU time.
+double measure_cpu_per_value(const struct measure *measure);
+
 // Appends the event's name as a sample type of pprof or OTLP: "cpu" for CPU time, and otherwise
 // its own name with "_" for all but letters and digits.
 void measure_append_type(const struct profile *profile, uint32_t event, struct buf *out);

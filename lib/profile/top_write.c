@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "profile/tree.h"
 #include "profile/writers.h"
 
@@ -111,5 +112,39 @@ bool top_write(const struct profile *profile, const struct output_options *optio
 	buf_printf(out, "\n%*s  %*s  FUNCTION\n", width + 8, "SELF", width + 8, "TOTAL");
 	list_functions(&tree, &rows);
 	append_rows(out, &rows, options->rows, true, whole, width);
+	return true;
+}
+
+static void append_json_rows(struct buf *out, const char *key, row_list *rows, size_t limit,
+			     bool with_self)
+{
+	vec_sort(rows, compare_rows);
+	buf_printf(out, ",\"%s\":[", key);
+	for (size_t i = 0; i < (limit ? MIN(limit, rows->count) : rows->count); i++) {
+		buf_printf(out, "%s{\"name\":", i ? "," : "");
+		text_append_json(out, rows->items[i].name);
+		if (with_self)
+			buf_printf(out, ",\"self\":%" PRId64, rows->items[i].self);
+		buf_printf(out, ",\"total\":%" PRId64 "}", rows->items[i].total);
+	}
+	buf_puts(out, "]");
+	vec_free(rows);
+}
+
+bool top_write_json(const struct profile *profile, const struct output_options *options,
+		    struct buf *out, struct error *err)
+{
+	SCOPED(tree_deinit) struct tree tree = { 0 };
+	if (!tree_init(&tree, profile, options, 0, err))
+		return false;
+	tree_start_json(&tree, tree.measure.unit, out);
+	buf_printf(out, ",\"total\":%" PRId64, tree.nodes.items[0].total);
+	SCOPED(arena_deinit) struct arena names = { 0 };
+	row_list rows = { 0 };
+	list_processes(&tree, &names, &rows);
+	append_json_rows(out, "processes", &rows, options->rows, false);
+	list_functions(&tree, &rows);
+	append_json_rows(out, "functions", &rows, options->rows, true);
+	buf_puts(out, "}\n");
 	return true;
 }

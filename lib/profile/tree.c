@@ -268,3 +268,32 @@ void tree_append_summary(const struct tree *tree, struct buf *out)
 	if (tree->left_out)
 		buf_printf(out, ", without negative values of %" PRId64 " in all", tree->left_out);
 }
+
+void tree_start_json(const struct tree *tree, const char *unit, struct buf *out)
+{
+	const struct profile *profile = tree->measure.profile;
+	buf_puts(out, "{\"event\":");
+	text_append_json(out, tree->measure.event);
+	buf_puts(out, ",\"unit\":");
+	text_append_json(out, unit);
+	if (profile->end)
+		buf_printf(out, ",\"start\":\"%s\",\"end\":\"%s\"", units_time(profile->start).text,
+			   units_time(profile->end).text);
+}
+
+uint32_t *tree_path(const struct tree *tree, uint32_t node)
+{
+	uint32_t *path = mem_zeroed(tree->nodes.items[node].depth + 1U, sizeof(*path));
+	for (; node; node = tree->nodes.items[node].parent)
+		path[tree->nodes.items[node].depth - 1] = node;
+	return path;
+}
+
+void tree_append_path(const struct tree *tree, uint32_t node, const char *separator,
+		      struct buf *out)
+{
+	SCOPED(mem_release) uint32_t *path = tree_path(tree, node);
+	for (const uint32_t *at = path; *at; at++)
+		buf_printf(out, "%s%s", at == path ? "" : separator,
+			   tree_name(tree, &tree->nodes.items[*at]));
+}

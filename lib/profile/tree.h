@@ -41,6 +41,14 @@ void tree_deinit(struct tree *tree);
 // Appends a line such as "cpu-clock on web1, 2026-01-02T03:04:05.678Z for 10s: 490 samples".
 void tree_append_summary(const struct tree *tree, struct buf *out);
 
+// Opens a JSON object with the same: "event", "unit", and "start" and "end" if there are times.
+void tree_start_json(const struct tree *tree, const char *unit, struct buf *out);
+
+// The nodes from below the root down to this one, and then 0. The caller frees it.
+NEVER_NULL uint32_t *tree_path(const struct tree *tree, uint32_t node);
+void tree_append_path(const struct tree *tree, uint32_t node, const char *separator,
+		      struct buf *out);
+
 static inline const char *tree_name(const struct tree *tree, const struct tree_node *node)
 {
 	return strtab_text(&tree->names, node->name);

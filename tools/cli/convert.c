@@ -1,8 +1,9 @@
+#include "tools/cli/convert.h"
+
 #include <errno.h>
 #include <sys/stat.h>
 
 #include "tools/cli/commands.h"
-#include "tools/cli/flags.h"
 #include "tools/cli/gather.h"
 #include "tools/cli/inputs.h"
 
@@ -29,7 +30,7 @@ static bool take_input(void *context, struct input *input)
 	return gather_add(conversion->gather, profile, &conversion->err);
 }
 
-static bool convert(struct flags *flags, const struct options *options,
+bool convert_inputs(struct flags *flags, const struct options *options,
 		    const struct fold_options *fold)
 {
 	flags->view.drop_times = flags->view.drop_series = !flags->format->shows_times;
@@ -82,5 +83,5 @@ int convert_command(int argc, char **argv)
 	    !check_path("--kallsyms", fold.kallsyms, false))
 		return EXIT_FAILURE;
 	fold.no_inline = flags.output.no_inline;
-	return convert(&flags, &options, &fold) ? EXIT_SUCCESS : EXIT_FAILURE;
+	return convert_inputs(&flags, &options, &fold) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
