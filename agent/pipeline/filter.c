@@ -104,7 +104,9 @@ static const char *look_up(void *context, const char *key)
 	if (!value)
 		value = selector_sample_label(s->profile, s->thread, s->labels, key, s->scratch);
 	// That is what folding calls a task whose name it could not learn.
-	if (value && *value && strcmp(value, "[unknown]") != 0)
+	bool is_id = strcmp(key, "pid") == 0 || strcmp(key, "tid") == 0; // 0 outside our namespace.
+	if (value && *value && strcmp(value, is_id ? "0" : "[unknown]") != 0 &&
+	    !(is_id && *value == '-'))
 		return value;
 	s->lacked_label = true;
 	return NULL;

@@ -4,6 +4,10 @@
 
 // Twice the rate costs at most twice as much, so from here a raise cannot pass the ceiling.
 #define RAISE_BELOW 0.45
+#define WARM_UP_FACTOR 4 // Every address is new at first.
+// Use within these multiples of that before a halving shows that the rate is not what costs.
+#define FUTILE_FROM 0.85
+#define FUTILE_TO 1.5
 
 struct governor governor_start(int64_t base_period)
 {
@@ -24,6 +28,7 @@ static bool lower(struct governor *governor, const char *reason)
 static bool restore(struct governor *governor)
 {
 	governor->under = 0;
+	governor->use_when_lowered = 0;
 	if (governor->period == governor->base_period)
 		return false;
 	governor->period /= 2;
@@ -34,8 +39,11 @@ static bool restore(struct governor *governor)
 
 bool governor_update(struct governor *governor, struct governor_reading reading)
 {
-	double spent = (double)(reading.cpu - governor->cpu);
-	double allowance = reading.allowed * (double)(reading.time - governor->time);
+	double use =
+		(double)(reading.cpu - governor->cpu) / (double)(reading.time - governor->time + 1);
+	if (!governor->first_time)
+		governor->first_time = reading.time;
+	bool warming = reading.time - governor->first_time < GOVERNOR_WARM_UP;
 	governor->time = reading.time;
 	governor->cpu = reading.cpu;
 	if (reading.behind) {
@@ -47,9 +55,14 @@ bool governor_update(struct governor *governor, struct governor_reading reading)
 		governor->measurements++;
 		return false;
 	}
-	governor->over = spent > allowance ? governor->over + 1 : 0;
-	governor->under = spent < allowance * RAISE_BELOW ? governor->under + 1 : 0;
-	if (governor->over >= GOVERNOR_PATIENCE)
+	bool futile = use > governor->use_when_lowered * FUTILE_FROM &&
+		      use < governor->use_when_lowered * FUTILE_TO;
+	bool over = use > reading.allowed * (warming ? WARM_UP_FACTOR : 1) && !futile;
+	governor->over = over ? governor->over + 1 : 0;
+	governor->under = use < reading.allowed * RAISE_BELOW ? governor->under + 1 : 0;
+	if (governor->over >= GOVERNOR_PATIENCE) {
+		governor->use_when_lowered = use;
 		return lower(governor, "the agent passed its CPU limit");
+	}
 	return governor->under >= GOVERNOR_PATIENCE && restore(governor);
 }

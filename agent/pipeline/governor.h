@@ -8,12 +8,15 @@
 #define GOVERNOR_SPAN (2 * SECOND) // The least time that a measurement covers.
 #define GOVERNOR_PATIENCE 3 // Measurements in a row that it takes to act on CPU use.
 #define GOVERNOR_MAX_SLOWING 16
+#define GOVERNOR_WARM_UP (30 * SECOND) // In which the limit is four times as high.
 
 struct governor {
 	int64_t base_period, period;
 	const char *reason; // Why the rate is low; NULL at the base rate.
 	int64_t time, cpu; // Of the last measurement.
 	unsigned measurements, over, under;
+	int64_t first_time;
+	double use_when_lowered; // In CPUs, at the last halving for CPU use; or 0.
 };
 
 struct governor_reading {

@@ -9,12 +9,13 @@
 #include "base/vec.h"
 #include "perfdata/record.h"
 
-#define RING_BYTES (64 * KIB) // On each CPU: the mappings of a hundred execs.
+#define RING_BYTES (128 * KIB) // On each CPU: the mappings of two hundred execs.
 #define MAX_RECORD (8 * KIB) // Room for the longest path.
 
 // The first record is read at once. While more keep coming, they are read in batches this far
 // apart.
-#define BATCH (5 * MILLISECOND)
+#define SHORT_PAUSE (5 * MILLISECOND)
+#define LONG_PAUSE (25 * MILLISECOND) // Once they name only files that are pinned already.
 
 struct ring {
 	int fd;
@@ -28,6 +29,8 @@ struct watcher {
 	size_t page_bytes, ring_bytes;
 	struct loop_watch all; // An epoll of the rings, so that one call stops or starts listening.
 	struct loop_timer timer;
+	int64_t pause; // 0 while it listens.
+	bool saw_new_file;
 	struct map parents; // By pid, of recent forks.
 };
 
@@ -52,7 +55,7 @@ static void pin(struct watcher *watcher, const uint8_t *record, int64_t wall_off
 	struct witness witness = { mapping.pid,
 				   (int32_t)map_get(&watcher->parents, (uint32_t)mapping.pid),
 				   mapping.start, mapping.end, time + wall_offset };
-	pins_request(watcher->pins, &claim, &witness);
+	watcher->saw_new_file |= pins_request(watcher->pins, &claim, &witness);
 }
 
 static void copy_out(const struct watcher *watcher, const struct ring *ring, uint64_t position,
@@ -64,7 +67,7 @@ static void copy_out(const struct watcher *watcher, const struct ring *ring, uin
 	memcpy((uint8_t *)out + first, data, size - first);
 }
 
-// Returns whether anything was mapped.
+// Returns whether there were records.
 static bool drain(struct watcher *watcher, const struct ring *ring, int64_t wall_offset)
 {
 	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
@@ -91,12 +94,16 @@ static void read_batch(void *context)
 {
 	struct watcher *watcher = context;
 	int64_t now = clock_monotonic(), wall_offset = clock_wall() - now;
-	bool any = false;
+	bool any = watcher->saw_new_file = false;
 	vec_each(ring, &watcher->rings)
 		any |= drain(watcher, ring, wall_offset);
+	if (any != (watcher->pause > 0))
+		loop_watch(watcher->loop, &watcher->all, any ? 0 : EPOLLIN, &(struct error){ 0 });
+	watcher->pause = !any			 ? 0
+			 : watcher->saw_new_file ? SHORT_PAUSE
+						 : MIN(watcher->pause + SHORT_PAUSE, LONG_PAUSE);
 	if (any)
-		loop_schedule(watcher->loop, &watcher->timer, now + BATCH);
-	loop_watch(watcher->loop, &watcher->all, any ? 0 : EPOLLIN, &(struct error){ 0 });
+		loop_schedule(watcher->loop, &watcher->timer, now + watcher->pause);
 }
 
 static void on_ready(void *context, uint32_t events)

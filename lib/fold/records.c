@@ -3,6 +3,8 @@
 
 #include "fold/state.h"
 
+#define MAX_PERIOD (UINT64_C(1) << 48) // Three days of nanoseconds, and any hardware's counter.
+
 // perf lists one id for each path, which is no help where a path stood for several files.
 static struct build_id listed_id(const struct folder *f, const char *path)
 {
@@ -21,7 +23,7 @@ static bool fold_mapping(struct folder *f, const struct order_entry *entry)
 		return true;
 	if (mapping.kernel) {
 		kernel_map(&f->kernel, &mapping);
-	} else if (mapping.executable) {
+	} else if (mapping.executable && mapping.pid) { // All in other PID namespaces have pid 0.
 		struct file_claim claim = { makedev(mapping.major, mapping.minor), mapping.inode,
 					    build_id_from_perf(&mapping.build_id),
 					    listed_id(f, mapping.path), mapping.path };
@@ -79,7 +81,8 @@ static bool fold_exit(struct folder *f, const struct order_entry *entry)
 static bool fold_sample(struct folder *f, const struct order_entry *entry)
 {
 	struct perf_sample sample;
-	if (!perf_decode_sample(&f->events.items[entry->tag], entry->record, &sample))
+	if (!perf_decode_sample(&f->events.items[entry->tag], entry->record, &sample) ||
+	    sample.period > MAX_PERIOD)
 		return false;
 	samples_fold(f, &sample, entry->tag, entry->time);
 	return true;

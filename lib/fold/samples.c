@@ -100,7 +100,9 @@ static uint32_t add_thread(struct folder *f, const struct perf_sample *sample,
 {
 	struct profile *profile = f->profile;
 	struct profile_process row = { sample->pid };
-	const char *name = sample->pid ? UNKNOWN : "swapper", *thread_name = name;
+	// The agent samples no idle CPU, so to it pid 0 is a task outside its PID namespace.
+	const char *name = sample->pid || f->surroundings.known ? UNKNOWN : "swapper";
+	const char *thread_name = name;
 	if (thread && sample->pid) {
 		struct process *process = thread->process;
 		if (named && (*process->name || *thread->name)) {

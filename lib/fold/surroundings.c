@@ -66,7 +66,7 @@ static void take(struct folder *f, const Perfsnap__Context__Context *context)
 	s->base_period = MAX(context->base_period, 0);
 	if (context->begin)
 		s->begin = context->begin;
-	if (context->rate_period > 0 && s->rates.count < MAX_RATES)
+	if (context->rate_period > 0 && context->rate_period <= HOUR && s->rates.count < MAX_RATES)
 		vec_push(&s->rates, (struct rate){ context->rate_since, context->rate_period });
 	if (context->scan_time)
 		take_scan(f, context);

@@ -13,6 +13,7 @@
 #include "profile/span_labels.h"
 
 #define MAX_MATCH_KIB 8192
+#define TASK_NAME_BYTES 15
 #define SPACE " \t\r\n"
 #define EXAMPLE "{process=\"nginx\",namespace=~\"prod.*\"}"
 
@@ -20,6 +21,9 @@ struct term {
 	char *key, *value;
 	bool negated;
 	pcre2_code *pattern; // NULL for = and !=.
+	// For a task's name, which the kernel cuts short.
+	char *cut_value; // NULL if the value is short.
+	pcre2_code *opening; // Matches in part whatever the pattern could match the start of.
 };
 
 struct selector {
@@ -109,15 +113,36 @@ static bool take_string(const char **at, const char *what, const char *stops, ch
 	return true;
 }
 
+static bool is_task_name(const struct term *term)
+{
+	return strcmp(term->key, "process") == 0 || strcmp(term->key, "thread") == 0;
+}
+
+static bool cut_value(struct term *term)
+{
+	SCOPED(buf_deinit) struct buf cut = { 0 };
+	if (is_task_name(term) && strlen(term->value) > TASK_NAME_BYTES) {
+		text_append_clean(&cut, term->value, TASK_NAME_BYTES);
+		term->cut_value = mem_string(buf_text(&cut));
+	}
+	return true;
+}
+
 static bool compile(struct term *term, struct error *err)
 {
+	const uint32_t options = PCRE2_ANCHORED | PCRE2_DOTALL | PCRE2_UTF |
+				 PCRE2_MATCH_INVALID_UTF | PCRE2_NO_AUTO_CAPTURE |
+				 PCRE2_NEVER_BACKSLASH_C;
 	int code;
 	size_t offset;
+	if (is_task_name(term)) {
+		SCOPED(mem_release) char *failing = mem_printf("(?:%s\\E)(*FAIL)", term->value);
+		term->opening =
+			pcre2_compile((PCRE2_SPTR)failing, PCRE2_ZERO_TERMINATED,
+				      options | PCRE2_NO_START_OPTIMIZE, &code, &offset, NULL);
+	}
 	term->pattern = pcre2_compile((PCRE2_SPTR)term->value, PCRE2_ZERO_TERMINATED,
-				      PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_DOTALL |
-					      PCRE2_UTF | PCRE2_MATCH_INVALID_UTF |
-					      PCRE2_NO_AUTO_CAPTURE | PCRE2_NEVER_BACKSLASH_C,
-				      &code, &offset, NULL);
+				      options | PCRE2_ENDANCHORED, &code, &offset, NULL);
 	if (term->pattern)
 		return true;
 	PCRE2_UCHAR reason[160];
@@ -136,7 +161,7 @@ static bool take_term(const char **at, struct term *term, struct error *err)
 		return expected("=, !=, =~ or !~", *at, err);
 	*at += regex || term->negated ? 2 : 1;
 	return take_string(at, "a value in quotes", SPACE "=,{}\"'`", &term->value, err) &&
-	       (!regex || compile(term, err));
+	       (regex ? compile(term, err) : cut_value(term));
 }
 
 static bool parse(struct selector *selector, const char *at, struct error *err)
@@ -185,23 +210,49 @@ void selector_destroy(struct selector *selector)
 	vec_each(term, &selector->terms) {
 		free(term->key);
 		free(term->value);
+		free(term->cut_value);
 		pcre2_code_free(term->pattern);
+		pcre2_code_free(term->opening);
 	}
 	vec_free(&selector->terms);
 	pcre2_match_context_free(selector->limits);
 	free(selector);
 }
 
+static int match(const struct selector *selector, const pcre2_code *pattern, const char *value,
+		 size_t size, uint32_t options)
+{
+	pcre2_match_data *data = pcre2_match_data_create(1, NULL);
+	int result =
+		pcre2_match(pattern, (PCRE2_SPTR)value, size, 0, options, data, selector->limits);
+	pcre2_match_data_free(data);
+	return result;
+}
+
+// Whether the pattern, which fails on this name, might match it had the kernel kept all of it.
+static bool might_match_uncut(const struct selector *selector, const struct term *term,
+			      const char *name)
+{
+	size_t size = strlen(name);
+	// A character that was cut in two has been dropped.
+	bool full =
+		size == TASK_NAME_BYTES ||
+		(size < TASK_NAME_BYTES && size > TASK_NAME_BYTES - 4 && (name[size - 1] & 0x80));
+	return full && term->pattern && is_task_name(term) &&
+	       match(selector, term->pattern, name, size, 0) == PCRE2_ERROR_NOMATCH &&
+	       (!term->opening || match(selector, term->opening, name, size, PCRE2_PARTIAL_HARD) !=
+					  PCRE2_ERROR_NOMATCH);
+}
+
 // Whatever the term's sign.
 static enum selector_verdict test_value(const struct selector *selector, const struct term *term,
 					const char *value, size_t size)
 {
+	if (term->cut_value && strcmp(term->cut_value, value) == 0)
+		return SELECTOR_YES;
 	if (!term->pattern)
 		return strlen(term->value) == size && memcmp(term->value, value, size) == 0;
-	pcre2_match_data *data = pcre2_match_data_create(1, NULL);
-	int result =
-		pcre2_match(term->pattern, (PCRE2_SPTR)value, size, 0, 0, data, selector->limits);
-	pcre2_match_data_free(data);
+	int result = match(selector, term->pattern, value, size, 0);
 	if (result < 0 && result != PCRE2_ERROR_NOMATCH)
 		return SELECTOR_TOO_COSTLY;
 	return result >= 0;
@@ -236,6 +287,8 @@ enum selector_verdict selector_test(const struct selector *selector, selector_lo
 		const char *value = lookup(context, term->key);
 		if (!value && skip_absent)
 			continue;
+		if (skip_absent && might_match_uncut(selector, term, value))
+			return SELECTOR_NAME_CUT;
 		enum selector_verdict verdict = test_term(selector, term, value ? value : "");
 		if (verdict != SELECTOR_YES)
 			return verdict;

@@ -24,10 +24,11 @@ typedef const char *selector_lookup(void *context, const char *key);
 // A NULL selector matches everything. A value that takes too many steps does not match.
 bool selector_matches(const struct selector *selector, selector_lookup *lookup, void *context);
 
-enum selector_verdict { SELECTOR_NO, SELECTOR_YES, SELECTOR_TOO_COSTLY };
+enum selector_verdict { SELECTOR_NO, SELECTOR_YES, SELECTOR_TOO_COSTLY, SELECTOR_NAME_CUT };
 
 // The same, for callers that must not take "too many steps" for "no". With `skip_absent`, terms
-// about labels that are not there are passed over.
+// about labels that are not there are passed over, and a regular expression whose answer depends
+// on the end of a task's name, which the kernel has cut, gives SELECTOR_NAME_CUT.
 enum selector_verdict selector_test(const struct selector *selector, selector_lookup *lookup,
 				    void *context, bool skip_absent);
 

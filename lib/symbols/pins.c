@@ -121,15 +121,15 @@ static bool ask(struct pins *pins, uint64_t key)
 	return true;
 }
 
-void pins_request(struct pins *pins, const struct file_claim *claim, const struct witness *witness)
+bool pins_request(struct pins *pins, const struct file_claim *claim, const struct witness *witness)
 {
 	if (!claim->inode)
-		return;
+		return false;
 	pthread_mutex_lock(&pins->lock);
 	bool wanted = ask(pins, key_of(claim));
 	pthread_mutex_unlock(&pins->lock);
 	if (!wanted)
-		return;
+		return false;
 	size_t size = strlen(claim->path) + 1;
 	struct search *search = mem_zeroed(1, sizeof(*search) + size);
 	*search = (struct search){
@@ -137,6 +137,7 @@ void pins_request(struct pins *pins, const struct file_claim *claim, const struc
 	};
 	search->claim.path = memcpy(search->path, claim->path, size);
 	opener_submit(pins->opener, &search->job);
+	return true;
 }
 
 bool pins_renew(struct pins *pins, const struct file_claim *claim)

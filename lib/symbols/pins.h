@@ -18,7 +18,8 @@ struct pins *pins_create(int64_t keep, struct error *err);
 void pins_destroy(struct pins *pins); // Accepts NULL.
 
 // Never blocks: the file is found on another thread. It ignores claims that name no file.
-void pins_request(struct pins *pins, const struct file_claim *claim, const struct witness *witness);
+// Returns whether the file was new.
+bool pins_request(struct pins *pins, const struct file_claim *claim, const struct witness *witness);
 
 // Keeps the pin of a file that is still mapped. False if there is none, and room to request one.
 bool pins_renew(struct pins *pins, const struct file_claim *claim);

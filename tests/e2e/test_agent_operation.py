@@ -94,6 +94,21 @@ def test_outside_the_hosts_pid_namespace_it_says_so_in_the_log_and_each_snapshot
 
 
 @pytest.mark.perf
+@pytest.mark.parametrize("rule", ['process="a"', 'pid="1"'])
+def test_outside_the_hosts_pid_namespace_a_rule_drops_what_it_cannot_judge(
+    tmp_path, spinners, rule
+):
+    flags = ["--exclude", rule, "--duration", "500ms"]
+    with (
+        running(spinners / "a", 60000),
+        Agent(tmp_path, *flags, wrapper=NEW_PID_NAMESPACE) as agent,
+    ):
+        agent.wait()
+    assert not agent.samples(0)
+    assert any("unlabelled_samples" in s.losses for s in agent.snapshots())
+
+
+@pytest.mark.perf
 @pytest.mark.skipif(PARANOID > 2, reason="this kernel may accept only CAP_SYS_ADMIN")
 def test_a_user_with_only_cap_perfmon_gets_a_profile_with_the_default_folders(tmp_path):
     user = 54321

@@ -1,10 +1,23 @@
 // A perf.data file, with any context before it, through the whole of folding and encoding.
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+
 #include "fold/context.h"
 #include "fold/context_frame.h"
 #include "fold/fold.h"
 #include "profile/snapshot.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+// No input can be of this host, so none leads to the files of its processes.
+int uname(struct utsname *name)
+{
+	static uint64_t calls;
+	*name = (struct utsname){ .machine = "x86_64" };
+	snprintf(name->nodename, sizeof(name->nodename), "%" PRIx64, hash_u64(++calls));
+	return 0;
+}
 
 // Returns how many bytes it took.
 static size_t add_context(struct folder *folder, const uint8_t *data, size_t size)

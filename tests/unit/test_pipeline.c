@@ -77,13 +77,17 @@ TEST(a_gap_is_shared_among_the_windows_that_it_crosses)
 
 TEST(the_governor_acts_only_on_lasting_cost)
 {
-	// Each letter is a span: far Over the ceiling, Near it, far Under it, or Behind.
+	// Each letter is a span: far Over the ceiling by its samples, over it by a Fixed cost, Near
+	// it, far Under it, or Behind.
 	static const struct {
 		const char *name, *spans;
 		int64_t slowing;
 	} cases[] = {
 		{ "start-up is free", "OOOON", 1 },
 		{ "three spans over", "NNOOO", 2 },
+		{ "a warm-up may cost more", "NNFFF", 1 },
+		{ "a halving that saves nothing is the last", "NNNFFFFFFFFFFFF", 2 },
+		{ "until the cost grows", "NNNFFFFFFOOO", 4 },
 		{ "spikes", "NNOONOONOON", 1 },
 		{ "each halving waits", "NNOOOOO", 2 },
 		{ "the floor", "NNOOOOOOOOOOOOOOOOOOOOO", GOVERNOR_MAX_SLOWING },
@@ -98,7 +102,12 @@ TEST(the_governor_acts_only_on_lasting_cost)
 		struct governor_reading reading = { .allowed = 0.02 };
 		for (const char *span = cases[i].spans; *span; span++) {
 			reading.time += 10 * SECOND;
-			reading.cpu += (*span == 'O' ? 900 : *span == 'N' ? 150 : 50) * MILLISECOND;
+			int64_t sampling = 9000 * PERIOD / governor.period;
+			reading.cpu += (*span == 'O'   ? sampling
+					: *span == 'F' ? 300
+					: *span == 'N' ? 150
+						       : 50) *
+				       MILLISECOND;
 			reading.behind = *span == 'B';
 			assert_true(governor_is_due(&governor, reading.time));
 			int64_t before = governor.period;
@@ -253,6 +262,40 @@ TEST(a_rule_about_names_drops_a_task_with_no_name)
 	filter_destroy(filter);
 }
 
+TEST(a_rule_allows_for_the_kernels_cut_of_a_name)
+{
+	static const struct {
+		const char *rule, *name;
+		bool kept;
+	} cases[] = {
+		{ "process=\"payments-service-eu\"", "payments-servic", false },
+		{ "process=\"payments-service-eu\"", "payments-server", true },
+		{ "process=~\"sshd|payments-service.*\"", "payments-servic", false },
+		{ "process=~\"pay|payments-service\"", "payments-servic", false },
+		{ "process=~\"pay|payments-service\"", "payments-server", true },
+		{ "process=~\".*vault\"", "containerd-shim", false },
+		{ "process=~\".*vault\"", "containerd", true },
+		{ "process=\"ééééééééé\"", "ééééééé", false },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		text_list none = { 0 }, exclude = { (const char *[]){ cases[i].rule }, 1 };
+		struct filter *filter = filter_create(&none, &exclude, &none, &(struct error){ 0 });
+		require(filter);
+		struct profile *p = profile_create();
+		struct profile_process process = { 7, .name = profile_string(p, cases[i].name) };
+		struct profile_thread thread = { profile_process(p, process), 7, process.name };
+		vec_push(&p->samples,
+			 (struct profile_sample){ .count = 1,
+						  .event = profile_event(p, "e", "count", 0),
+						  .thread = profile_thread(p, thread) });
+		p = filter_apply(filter, p);
+		if (p->samples.count != cases[i].kept)
+			fail_msg("%s on %s", cases[i].rule, cases[i].name);
+		profile_destroy(p);
+		filter_destroy(filter);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -263,6 +306,7 @@ int main(void)
 		cmocka_unit_test(the_governor_acts_only_on_lasting_cost),
 		cmocka_unit_test(sizes_suit_the_rate_and_the_room),
 		cmocka_unit_test(rings_are_sized_for_bursts_within_a_total),
+		cmocka_unit_test(a_rule_allows_for_the_kernels_cut_of_a_name),
 		cmocka_unit_test(lists_of_cpus_may_have_gaps),
 		cmocka_unit_test(the_filter_keeps_only_what_it_is_sure_of),
 		cmocka_unit_test(a_rule_about_names_drops_a_task_with_no_name),
