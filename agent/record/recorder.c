@@ -112,6 +112,15 @@ static bool start_perf(struct recorder *r, struct error *err)
 	cpus_read(&r->cpus);
 	r->sizes = sizes_choose(config->period, config->burst_period, config->stack_bytes,
 				r->cpus.count, config->budget, room);
+	if (r->sizes.budget < sizes_choose(config->period, config->burst_period,
+					   config->stack_bytes, r->cpus.count, config->budget,
+					   INT64_MAX)
+					      .budget /
+				      2)
+		log_once(LOG_LEVEL_WARNING,
+			 "%s has little room, so perf's file is rotated every %s; a larger "
+			 "--recording-dir would cost less",
+			 config->parent_dir, units_size(r->sizes.budget).text);
 	r->sizes.ring = MIN(r->sizes.ring, r->ring_cap);
 	r->spawned = clock_monotonic();
 	r->spawned_period = r->stats.period;

@@ -42,6 +42,6 @@ void report_losses(const struct profile *profile)
 	if (profile->gaps.count)
 		buf_printf(&line, ", gaps %zu", profile->gaps.count);
 	if (line.size)
-		log_warning("the profile of %.0f samples is incomplete: %s", samples,
-			    buf_text(&line) + 2);
+		log_warning("the profile of %.0f samples comes from data that is incomplete: %s",
+			    samples, buf_text(&line) + 2);
 }
