@@ -15,6 +15,7 @@
 #include "net/token.h"
 
 #define LOOP_PATIENCE (5 * SECOND)
+#define MAX_BODIES (4 * MIB)
 #define MAX_CONNECTIONS 512 // More than the requests that may wait, so that probes find room.
 
 // A request that a server's thread has put to the loop.
@@ -150,6 +151,15 @@ static void serve_stop_span(void *context, const struct server_request *request,
 	serve_demand(context, demand_stop_span, request, reply);
 }
 
+// `go tool pprof` asks here about frames that have no name, and gives up if it gets an error.
+static void serve_symbols(void *context, const struct server_request *request,
+			  struct server_reply *reply)
+{
+	(void)context;
+	(void)request;
+	server_reply_line(reply, 200, "num_symbols: 0");
+}
+
 static const struct server_lane status_lane = { .threads = 1, .queue = 64 };
 
 static const struct server_route routes[] = {
@@ -159,7 +169,8 @@ static const struct server_route routes[] = {
 	{ "POST", "/api/v1/snapshot", serve_snapshot },
 	{ "POST", "/api/v1/spans/start", serve_start_span },
 	{ "POST", "/api/v1/spans/stop", serve_stop_span },
-	{ "GET", "/debug/pprof/profile", serve_pprof },
+	{ "GET", "/debug/pprof/profile", serve_pprof, .basic = true },
+	{ "POST", "/debug/pprof/symbol", serve_symbols, .max_body = MAX_BODIES, .basic = true },
 	{ NULL },
 };
 
@@ -194,7 +205,8 @@ static bool serve_tcp(struct control *control, struct error *err)
 					config->anonymous,
 					config->hosts.items,
 					config->hosts.count,
-					.max_connections = MAX_CONNECTIONS };
+					.max_connections = MAX_CONNECTIONS,
+					.max_buffered = MAX_BODIES };
 	control->remote = server_create(fd, &server, err);
 	if (control->remote)
 		log_info("listening on http://%s", address.text);
@@ -227,7 +239,8 @@ bool control_open_socket(struct control *control, struct error *err)
 	int fd = file_make_dirs(dirname(copy), 0755, err) ? listen_unix(path, 0600, err) : -1;
 	if (fd < 0)
 		return error_wrap(err, "--socket");
-	struct server_config server = { routes, control, .max_connections = MAX_CONNECTIONS };
+	struct server_config server = { routes, control, .max_connections = MAX_CONNECTIONS,
+					.max_buffered = MAX_BODIES };
 	if (share_socket(control->config, err))
 		control->local = server_create(fd, &server, err);
 	else

@@ -32,7 +32,9 @@ struct sizes sizes_choose(int64_t period, int64_t burst_period, int64_t stack_by
 		sizes.ring *= 2;
 	sizes.usual_ring = sizes.ring;
 	// Rings cannot grow later, and perf may write them all out at once.
-	int64_t largest = MIN(MIN(MAX_BURST_RINGS, free_bytes / 3) / (int64_t)cpus, MAX_RING);
+	int64_t together =
+		MIN(MIN(MAX_BURST_RINGS, free_bytes / 3), budget ? 2 * budget : INT64_MAX);
+	int64_t largest = MIN(together / (int64_t)cpus, MAX_RING);
 	while (burst_period && sizes_shortest_period(sizes.ring, stack_bytes) > burst_period &&
 	       2 * sizes.ring <= largest)
 		sizes.ring *= 2;

@@ -1,6 +1,7 @@
 // Sees requests through, on the loop: the rate, rotations, the history, and turns at the workers.
 #include <sys/eventfd.h>
 
+#include "agent/export/config.h"
 #include "agent/trigger/shelf.h"
 #include "agent/trigger/state.h"
 #include "base/metrics.h"
@@ -148,16 +149,17 @@ struct trigger *trigger_create(const struct config *config, struct spans *spans,
 	struct trigger *t = mem_zeroed(1, sizeof(*t));
 	struct history_config history = { config->state_dir, config->history, config->history_size,
 					  config->held_size, config_rules_checksum(config) };
-	*t = (struct trigger){ config,
-			       spans,
-			       history_create(&history),
-			       shelf_create(config->state_dir),
-			       .loop = loop,
-			       .news = { eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), on_news, t },
-			       .timer = { tend, t },
-			       .tidying = { tidy, tend, t },
-			       .bursts = { config->frequency, config->max_frequency,
-					   config->max_burst } };
+	*t = (struct trigger){
+		config,
+		spans,
+		history_create(&history),
+		shelf_create(config->state_dir, (uint64_t)config->export->output_size),
+		.loop = loop,
+		.news = { eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), on_news, t },
+		.timer = { tend, t },
+		.tidying = { tidy, tend, t },
+		.bursts = { config->frequency, config->max_frequency, config->max_burst }
+	};
 	for (int i = 0; i < LANE_COUNT; i++)
 		t->lanes[i] = (struct answer_lane){ t, { run_lane, leave_lane, &t->lanes[i] } };
 	pthread_mutex_init(&t->lock, NULL);

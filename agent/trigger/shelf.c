@@ -7,14 +7,16 @@
 
 struct shelf {
 	char *path;
+	uint64_t cap;
 	pthread_mutex_t lock;
 	struct output_dir *folder; // Or NULL.
 };
 
-struct shelf *shelf_create(const char *state_dir)
+struct shelf *shelf_create(const char *state_dir, uint64_t cap)
 {
 	struct shelf *shelf = mem_zeroed(1, sizeof(*shelf));
 	shelf->path = mem_printf("%s/" SHELF_FOLDER, state_dir);
+	shelf->cap = cap;
 	pthread_mutex_init(&shelf->lock, NULL);
 	return shelf;
 }
@@ -35,7 +37,7 @@ void shelf_store(struct shelf *shelf, struct profile *profile)
 	struct encoding encoding = { profile };
 	pthread_mutex_lock(&shelf->lock);
 	if (!shelf->folder)
-		shelf->folder = output_dir_create(shelf->path, SHELF_SIZE, &err);
+		shelf->folder = output_dir_create(shelf->path, shelf->cap, &err);
 	if (shelf->folder)
 		output_dir_store(shelf->folder, &encoding);
 	bool stored = encoding.encode && !output_dir_tally(shelf->folder).failing;

@@ -5,12 +5,12 @@
 #include "profile/profile.h"
 
 #define SHELF_FOLDER "snapshots"
-#define SHELF_SIZE (256 * MIB) // Past it, the oldest are deleted.
 
 struct shelf;
 
-// The folder is made when it is first needed.
-NEVER_NULL struct shelf *shelf_create(const char *state_dir);
+// The folder is made when it is first needed. Past `cap` bytes, unless that is 0, the oldest are
+// deleted.
+NEVER_NULL struct shelf *shelf_create(const char *state_dir, uint64_t cap);
 void shelf_destroy(struct shelf *shelf); // Accepts NULL.
 
 // Logs where the profile is, or why it is not.

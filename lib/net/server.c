@@ -1,6 +1,7 @@
 #include "net/server_state.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -9,6 +10,7 @@
 #include "base/text.h"
 #include "net/listen.h"
 
+#define LAST_REPLIES (5 * SECOND)
 #define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 
 static void run_daemon(void *context)
@@ -60,9 +62,11 @@ static void *serve(void *context)
 	struct server *server = context;
 	while (!server->stopping || server->suspended)
 		loop_turn(server->loop);
-	// The last replies take a run to resume, and one each for head and body.
-	for (int i = 0; i < 4; i++)
+	for (int64_t deadline = clock_monotonic() + LAST_REPLIES;
+	     server->replying && clock_monotonic() < deadline;) {
 		MHD_run(server->daemon);
+		poll(&(struct pollfd){ server->watch.fd, POLLIN }, 1, 5);
+	}
 	return NULL;
 }
 

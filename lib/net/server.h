@@ -44,6 +44,9 @@ struct server_route {
 	// Asks, on the server's thread and at most once, for server_resume() of a deferred request:
 	// its client has hung up, or the server is stopping. Another thread may have just done so.
 	void (*abandon)(void *context, const struct server_request *request);
+	// Also takes the token as the password of basic authentication, for clients that can send
+	// no other.
+	bool basic;
 };
 
 // Routes that point at the same one share it. A request that finds it full gets 429.
@@ -75,7 +78,8 @@ struct server_config {
 // Starts serving on a listening socket, which it owns from now on even if it fails. NULL means *err
 // is set, with the code EACCES for a socket beyond loopback with neither a token nor `anonymous`.
 struct server *server_create(int fd, const struct server_config *config, struct error *err);
-// Accepts NULL. It waits for requests that are in a lane or deferred to be answered.
+// Accepts NULL. It waits for requests that are in a lane or deferred to be answered, and then
+// up to 5 s for their clients to read the replies.
 void server_destroy(struct server *server);
 
 // Appends Prometheus metrics whose names start with `prefix`. From any thread.

@@ -16,7 +16,7 @@ struct exchange {
 	struct lane *lane;
 	struct job job;
 	bool answered; // The reply is settled, so what is left of the body is dropped.
-	bool deferred, resumed;
+	bool deferred, resumed, replying;
 	struct loop_watch hangup;
 };
 
@@ -98,11 +98,16 @@ static enum MHD_Result begin(struct exchange *x, const char *method, const char 
 	x->request.socket = x->socket->fd;
 	x->reply.status = 200;
 
-	struct server_head head = { method, path, header(x, "Host"), header(x, "Origin"),
-				    header(x, "Authorization") };
+	char *password = NULL;
+	MHD_free(MHD_basic_auth_get_username_password(x->connection, &password));
+	struct server_head head = {
+		method,	 path, header(x, "Host"), header(x, "Origin"), header(x, "Authorization"),
+		password
+	};
 	const char *length_text = header(x, "Content-Length");
 	uint64_t length = length_text ? strtoull(length_text, NULL, 10) : 0;
 	x->request.route = server_guard(&server->config, server->tcp, &head, &x->reply);
+	MHD_free(password);
 	x->answered = !x->request.route;
 	if (x->request.route && body_fits(x, length, length))
 		MHD_get_connection_values_n(x->connection, MHD_GET_ARGUMENT_KIND, add_argument, x);
@@ -139,6 +144,8 @@ static void suspend(struct exchange *x)
 static void resume(struct exchange *x)
 {
 	x->server->suspended--;
+	x->server->replying++;
+	x->replying = true;
 	MHD_resume_connection(x->connection);
 	loop_schedule(x->server->loop, &x->server->timer, 0);
 }
@@ -274,6 +281,7 @@ void server_exchange_end(void *context, struct MHD_Connection *connection, void 
 		return;
 	x->socket->deadline = clock_monotonic() + server->config.timeout;
 	drop_body(x);
+	server->replying -= x->replying;
 	vec_free(&x->request.arguments);
 	buf_deinit(&x->reply.body);
 	vec_free(&x->reply.headers);

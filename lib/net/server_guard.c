@@ -86,6 +86,9 @@ const struct server_route *server_guard(const struct server_config *config, bool
 	const struct server_route *route = find_route(config->routes, head, reply);
 	if (!route || route->open)
 		return route;
+	if (config->accepts_token && route->basic && head->password &&
+	    config->accepts_token(config->context, route, head->password))
+		return route;
 	if (config->accepts_token)
 		return check_token(config, route, head->authorization, reply) ? route : NULL;
 	return !tcp || check_browser(config, head, reply) ? route : NULL;

@@ -6,6 +6,7 @@
 // A header that is absent is NULL.
 struct server_head {
 	const char *method, *path, *host, *origin, *authorization;
+	const char *password; // Of basic authentication.
 };
 
 // Returns the request's route, or NULL with a refusal in *reply. `tcp` says whether a browser could

@@ -27,6 +27,7 @@ struct server {
 	struct server_sockets sockets;
 	struct lane lanes[SERVER_MAX_LANES];
 	size_t buffered;
+	unsigned replying; // Requests that were suspended, and whose replies are not yet sent.
 	unsigned suspended; // Requests that are in a lane or deferred.
 	struct map watched; // Deferred requests whose route has an abandon() still to call.
 	_Atomic unsigned connections;

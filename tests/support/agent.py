@@ -11,6 +11,7 @@ import socket
 import subprocess
 import tempfile
 import time
+import urllib.parse
 
 from support import snapshots
 from support.programs import AGENT, ROOT, assert_no_sanitizer_report, run, running, wait_for
@@ -122,6 +123,20 @@ class Agent:
             connection.request("GET", path)
             reply = connection.getresponse()
             return reply.status, reply.read().decode()
+
+    def post(self, path, **parameters):
+        """The status and the bytes of a POST on its socket. `for_` stands for `for`."""
+        query = urllib.parse.urlencode({k.rstrip("_"): v for k, v in parameters.items()})
+        with contextlib.closing(UnixConnection(self.socket)) as connection:
+            connection.request("POST", f"/api/v1/{path}?{query}")
+            reply = connection.getresponse()
+            return reply.status, reply.read()
+
+    def take(self, path="snapshot", **parameters):
+        """A snapshot on demand."""
+        status, body = self.post(path, **parameters)
+        assert status == 200, body
+        return snapshots.decode(body)
 
     def metrics(self):
         """Each value of /metrics, named with its labels but without perfsnap_agent_."""

@@ -90,6 +90,7 @@ class Snapshot:
     strings: list = dataclasses.field(default_factory=list)  # Only when read.
     name: str = ""
     reason: str = ""
+    spans: list = dataclasses.field(default_factory=list)  # (name, start, end); only when read.
 
 
 def deltas(values):
@@ -213,6 +214,7 @@ def decode(data):
         points = [(out.start + t * m.tick_ns, v) for t, v in rows_of(s, "ticks_delta value")]
         out.series.append(Series(text[s.name], text[s.unit], sets[s.labels], points))
     out.gaps = [(text[g.name], g.start_unix_ns, g.end_unix_ns) for g in m.gaps]
+    out.spans = [(text[s.name], s.start_unix_ns, s.end_unix_ns) for s in m.spans]
     out.losses = {text[loss.name]: loss.count for loss in m.losses}
     out.notices = [text[notice] for notice in m.notices]
     return out

@@ -6,6 +6,7 @@
 #include "agent/pipeline/windows.h"
 #include "agent/record/sizes.h"
 #include "host/cpus.h"
+#include "tests/unit/sketch.h"
 
 #define OFFSET (1000 * HOUR + 3 * SECOND)
 #define PERIOD (20 * MILLISECOND)
@@ -150,6 +151,7 @@ TEST(rings_are_sized_for_bursts_within_a_total)
 	assert_int_equal(large.ring, 2 * MIB);
 	assert_int_equal(SECOND / sizes_shortest_period(large.ring, 16 * KIB), 310);
 	assert_int_equal(sizes_choose(period, burst, 16 * KIB, 2, 0, 8 * MIB).ring, MIB);
+	assert_int_equal(sizes_choose(period, burst, 16 * KIB, 2, MIB, GIB).ring, MIB);
 	assert_int_equal(sizes_choose(period, burst, 0, 128, 0, GIB).ring, 512 * KIB);
 }
 
@@ -246,6 +248,31 @@ TEST(the_filter_keeps_only_what_it_is_sure_of)
 	}
 }
 
+TEST(dropped_samples_leave_the_losses_of_stacks)
+{
+	const char *rule = "process=\"db\"";
+	const text_list none = { 0 }, exclude = { &rule, 1 };
+	struct filter *filter = filter_create(&none, &exclude, &none, &(struct error){ 0 });
+	require(filter);
+	struct profile *p = three_processes();
+	uint32_t cut = profile_stack(p, 0, profile_named_frame(p, "[truncated]", FRAME_MARKER));
+	uint32_t unnamed = profile_frame(p, (struct profile_frame){ .address = 1 });
+	p->samples.items[0].stack = sketch_stack(p, "main;+work");
+	p->samples.items[1].stack = profile_stack(p, cut, unnamed);
+	p->samples.items[2].stack = profile_stack(p, profile_stack(p, 0, unnamed), unnamed);
+	profile_add_loss(p, "truncated_stacks", 2);
+	profile_add_loss(p, "lost_records", 3);
+	profile_add_loss(p, "unnamed_frames", 10);
+	p = filter_apply(filter, p);
+	require(p->losses.count == 2);
+	assert_string_equal(profile_text(p, p->losses.items[0].name), "lost_records");
+	assert_int_equal(p->losses.items[0].count, 3);
+	assert_string_equal(profile_text(p, p->losses.items[1].name), "unnamed_frames");
+	assert_int_equal(p->losses.items[1].count, 8);
+	profile_destroy(p);
+	filter_destroy(filter);
+}
+
 TEST(a_rule_about_names_drops_a_task_with_no_name)
 {
 	const char *rule = "process=\"db\"";
@@ -309,6 +336,7 @@ int main(void)
 		cmocka_unit_test(a_rule_allows_for_the_kernels_cut_of_a_name),
 		cmocka_unit_test(lists_of_cpus_may_have_gaps),
 		cmocka_unit_test(the_filter_keeps_only_what_it_is_sure_of),
+		cmocka_unit_test(dropped_samples_leave_the_losses_of_stacks),
 		cmocka_unit_test(a_rule_about_names_drops_a_task_with_no_name),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
