@@ -314,3 +314,20 @@ def test_the_theme_follows_the_system_until_one_is_chosen(page, loaded):
     page.reload()
     expect_samples(page, 800)
     assert sum(colour(page, 2, 0.5)) > sum(dark)
+
+
+def test_a_named_snapshot_opens_from_the_list(page, collector):
+    name, reason = fleet.ODD_NAMES[:2]
+    copy = fleet.simple(3000, count=7, kind=1)
+    copy.name, copy.reason = name, reason
+    collector.store(fleet.simple(count=2), copy)
+    visit(page, collector)
+    expect_samples(page, 2)
+    page.get_by_label("Named snapshots").select_option(name)
+    expect_samples(page, 7)
+    page.reload()
+    expect_samples(page, 7)
+    expect(page.locator("#reason")).to_have_text(reason)
+    page.go_back()
+    expect_samples(page, 2)
+    expect(page.locator("#reason")).to_be_hidden()

@@ -12,6 +12,7 @@ export interface Status {
   snapshots: number;
   first: number;
   last: number;
+  named: number;
   full: boolean;
 }
 
@@ -47,7 +48,15 @@ export interface Series {
   points: [time: number, value: number | null, ...range: (number | null)[]][];
 }
 
+export interface Named {
+  name: string;
+  reason: string;
+  start: number;
+  end: number;
+}
+
 interface Replies {
+  named: { named: Named[] };
   status: Status;
   flamegraph: Flamegraph;
   timeline: Timeline;

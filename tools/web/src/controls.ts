@@ -25,7 +25,7 @@ export class Controls {
     };
     this.range.addEventListener("change", () => {
       const choice = this.range.value;
-      send(choice === "custom" ? fixedRange(this.shown) : { since: choice, until: "" });
+      send(choice === "custom" ? fixedRange(this.shown) : { since: choice, until: "", name: "" });
     });
     this.event.addEventListener("change", () => {
       send({ event: this.event.value });

@@ -13,6 +13,7 @@ import { Controls } from "./controls";
 import { find, part } from "./dom";
 import { duration, span } from "./format";
 import { type Message, showBusy, showMessage, showWarning } from "./message";
+import { NamedList } from "./named";
 import { ProfileCard } from "./profile";
 import {
   changeState,
@@ -36,6 +37,7 @@ const timeline = new TimelineCard((range) => {
   navigate(fixedRange(range));
 });
 const controls = new Controls(navigate);
+const named = new NamedList(navigate);
 
 let loading = new AbortController();
 let poller = 0;
@@ -59,7 +61,7 @@ function explainEmpty(state: State, status: Status, range: Range, covered: boole
     until: Math.ceil(status.last / NS_PER_MS),
   };
   const follows = state.until ? "" : "\nThis page refreshes by itself.";
-  if (state.select && held.since < range.until && held.until > range.since)
+  if (state.select && (state.name || (held.since < range.until && held.until > range.since)))
     return {
       title: "No samples match",
       text: `Nothing in this time range matches ${state.select}${follows}`,
@@ -75,6 +77,8 @@ function explainEmpty(state: State, status: Status, range: Range, covered: boole
       title: "No samples in this time range",
       text: `It was recorded, but nothing was running.${follows}`,
     };
+  if (state.name)
+    return { title: "No data in this time range", text: `${state.name} is from another time.` };
   const latest = { since: Math.max(held.since, held.until - 900_000), until: held.until };
   return {
     title: "No data in this time range",
@@ -91,7 +95,7 @@ function explainEmpty(state: State, status: Status, range: Range, covered: boole
 async function query(state: State, status: Status, signal: AbortSignal): Promise<Parameters> {
   const range = resolveRange(state, status);
   controls.showRange(range);
-  const view = { ...fixedRange(range), select: state.select };
+  const view = { ...fixedRange(range), name: state.name, select: state.select };
   const step = `${stepFor(range)}ms`;
   const parameters = { ...view, event: state.event, group_by: state.group_by };
   const asked = get("flamegraph", parameters, signal);
@@ -176,7 +180,8 @@ async function load(why: "asked" | "polled"): Promise<void> {
     showWarning(
       status.full ? "The collector's disk is full, so it is taking no new snapshots." : "",
     );
-    if (!status.last) {
+    await named.update(state, status, why === "asked", signal);
+    if (!status.last && !state.name) {
       timeline.show(null);
       showInstead({
         title: "Waiting for the first snapshot",
@@ -187,7 +192,7 @@ async function load(why: "asked" | "polled"): Promise<void> {
     } else if (why === "asked" || version !== shown?.version) {
       shown = { key: queryKey(state), version, parameters: await query(state, status, signal) };
     }
-    again = !status.last || mayChange(state, status);
+    again = (!status.last && !state.name) || mayChange(state, status);
     showFreshness(state, status);
   } catch (failure) {
     if (signal.aborted) return;

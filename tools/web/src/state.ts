@@ -4,6 +4,7 @@ import { NS_PER_MS, type Status } from "./api";
 const DEFAULTS = {
   since: "15m",
   until: "",
+  name: "",
   select: "",
   event: "",
   group_by: "",
@@ -40,7 +41,8 @@ export function changeState(change: Partial<State>, how: "push" | "replace" = "p
 
 /** The parts that need a new query when they change. */
 export function queryKey(state: State): string {
-  return JSON.stringify([state.since, state.until, state.select, state.event, state.group_by]);
+  const { since, until, name, select, event, group_by } = state;
+  return JSON.stringify([since, until, name, select, event, group_by]);
 }
 
 export function fixedRange(range: Range): Pick<State, "since" | "until"> {
