@@ -10,6 +10,7 @@
 #include "agent/signals.h"
 #include "agent/site.h"
 #include "agent/trigger/lookout.h"
+#include "agent/uplink/uplink.h"
 #include "agent/watch/watcher.h"
 #include "base/units.h"
 
@@ -35,6 +36,7 @@ struct agent {
 	struct exporter *exporter;
 	struct spans *spans;
 	struct trigger *trigger;
+	struct uplink *uplink; // NULL until recording has begun.
 	struct lookout *lookout; // NULL until it records.
 	struct control *control;
 	struct totals totals;
@@ -114,6 +116,8 @@ static void on_began(void *context)
 	const struct config *config = agent->config;
 	struct error err;
 	trigger_begin(agent->trigger, agent->pipeline, agent->exporter);
+	if (!(agent->uplink = uplink_create(config, agent->trigger, &err)))
+		log_warning("%s; going on without triggers from the collector", err.text);
 	agent->lookout = lookout_create(config, agent->loop, agent->gpu, agent->trigger);
 	bool serving = control_open_socket(agent->control, &err);
 	if (!serving && (config->socket_given || config->socket_group)) {
@@ -204,6 +208,7 @@ static bool report_metrics(void *context, struct buf *out)
 	exporter_write_metrics(agent->exporter, out);
 	trigger_write_metrics(agent->trigger, out);
 	lookout_write_metrics(agent->lookout, out);
+	uplink_write_metrics(agent->uplink, out);
 	gpu_write_metrics(agent->gpu, out);
 	return true;
 }
@@ -280,6 +285,7 @@ static void dismantle(struct agent *agent)
 {
 	control_destroy(agent->control);
 	lookout_destroy(agent->lookout);
+	uplink_destroy(agent->uplink);
 	trigger_destroy(agent->trigger);
 	exporter_destroy(agent->exporter);
 	pipeline_destroy(agent->pipeline);

@@ -89,6 +89,8 @@ static struct option_spec *make_table(struct config *c)
 		  "memory_pressure, io_pressure and gpu; repeatable" },
 		{ "rule-cooldown", OPTION_DURATION, &c->rule_cooldown, "D",
 		  "least time between two snapshots of one rule", SECOND, 365 * DAY },
+		{ "no-uplink", OPTION_SWITCH, &c->no_uplink, NULL,
+		  "take no triggers from the collector" },
 		{ "perf", OPTION_TEXT, &c->perf, "PATH", "the perf program" },
 		{ "perf-timeout", OPTION_DURATION, &c->perf_timeout, "D",
 		  "replace a perf that takes longer to start or to rotate", 100 * MILLISECOND,

@@ -18,7 +18,7 @@ struct config {
 	text_list labels, include, exclude;
 
 	const char *state_dir, *socket, *listen, *token_file;
-	bool socket_given, anonymous;
+	bool socket_given, anonymous, no_uplink;
 	text_list hosts;
 	const char *socket_group;
 	gid_t socket_gid; // -1 for none.

@@ -105,6 +105,7 @@ def test_an_odd_alert_does_not_spoil_its_group(collector):
 
 
 @pytest.mark.slow
+@pytest.mark.root
 def test_the_real_alertmanager_takes_a_snapshot(tmp_path, collector):
     folder = ROOT / "build/alertmanager"
     program = folder / "usr/bin/prometheus-alertmanager"
@@ -133,7 +134,10 @@ def test_the_real_alertmanager_takes_a_snapshot(tmp_path, collector):
     log = tmp_path / "alertmanager.log"
     flags = [f"--config.file={tmp_path}/config.yml", f"--storage.path={tmp_path}/alerts"]
     flags += ["--web.listen-address=127.0.0.1:0", "--cluster.listen-address="]
-    with log.open("w") as out, running(program, *flags, stderr=out, stdout=subprocess.DEVNULL):
+    # Debian's build wants its templates in /usr/share.
+    mount = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /usr/share && exec "$@"']
+    argv = [*mount, folder / "usr/share", program, *flags]
+    with log.open("w") as out, running(*argv, stderr=out, stdout=subprocess.DEVNULL):
         address = wait_for(
             lambda: re.search(r"address=(127\.0\.0\.1:[1-9]\d*)", log.read_text()), "it to listen"
         )[1]

@@ -94,7 +94,7 @@ static int serve(const struct settings *s, struct collector *collector, const si
 	if (exposed && !s->token_file && !s->allow_anonymous) {
 		error_format(err, EACCES,
 			     "other machines can reach %s: give --token-file, or --allow-anonymous "
-			     "to let anyone read and upload",
+			     "to let anyone read, upload and trigger",
 			     s->listen);
 		return EXIT_USAGE;
 	}
