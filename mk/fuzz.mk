@@ -5,7 +5,7 @@ FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ ?= $(FUZZ_NAMES)
 FUZZ_SECONDS ?= 300
 FUZZ_BUILD := build/fuzz
-FUZZ_PARTS = $(BUILD)/agent.a $(BUILD)/collector.a $(BUILD)/lib.a
+FUZZ_PARTS = $(BUILD)/agent.a $(BUILD)/cli.a $(BUILD)/collector.a $(BUILD)/lib.a
 
 .PHONY: fuzz fuzz-programs
 

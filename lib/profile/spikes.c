@@ -8,9 +8,10 @@
 
 #define MAX_STEPS 20000
 #define MIN_STEPS 5
+#define LEAST_CELLS 60 // A coarser grid is taken for chance.
 #define PERIODS_PER_STEP 9 // Fewer samples in a step would be mostly noise.
 #define DEVIATIONS 6 // Median absolute ones, which is four standard ones.
-#define LEAST_RISE 0.1 // Of the baseline.
+#define LEAST_RISE 0.2 // Of the baseline.
 #define LEAST_CPUS 0.5
 #define LEAST_SAMPLES 5 // In a step, for an event that is not CPU time.
 #define LEAST_CAUSE 0.05 // Of a spike's rise.
@@ -79,6 +80,20 @@ static bool choose_unit(struct search *s)
 	return cpu > 0;
 }
 
+// A large snapshot may have had its times rounded to a grid. Steps must hold whole cells of it, or
+// some would be empty and others double.
+static int64_t grain_of(const struct profile *profile)
+{
+	int64_t grain = 0;
+	vec_each(sample, &profile->samples)
+		for (int64_t rest = MAX(sample->time, profile->start) - profile->start; rest;) {
+			int64_t next = grain % rest;
+			grain = rest;
+			rest = next;
+		}
+	return grain && grain <= (profile->end - profile->start) / LEAST_CELLS ? grain : 1;
+}
+
 static bool choose_step(struct search *s, bool cpu_time, struct error *err)
 {
 	const struct profile *profile = s->profile;
@@ -96,7 +111,8 @@ static bool choose_step(struct search *s, bool cpu_time, struct error *err)
 	int64_t step = 20 * MILLISECOND;
 	for (int i = 0; step < MAX(least, length / MAX_STEPS); i++) // 20, 50, 100, 200, ...
 		step = i % 3 ? step * 2 : step / 2 * 5;
-	s->spikes->step = step;
+	int64_t grain = grain_of(profile);
+	s->spikes->step = step = (step + grain - 1) / grain * grain;
 	s->steps = (size_t)(length / step);
 	return s->steps >= MIN_STEPS ||
 	       error_set(err, EINVAL, "the range is %s long, and finding spikes takes at least %s",

@@ -223,6 +223,21 @@ def test_a_newer_snapshot_opens_unless_its_version_is_higher():
     assert b"format version 2" in done.stderr and b"upgrade" in done.stderr
 
 
+def test_a_pprof_cannot_name_far_more_frames_than_it_has_bytes():
+    def field(number, body):
+        size = len(body)
+        length = [size] if size < 128 else [size & 127 | 128, size >> 7 & 127 | 128, size >> 14]
+        return bytes([number << 3 | 2, *length]) + body
+
+    head = field(6, b"") + field(6, b"f") + field(1, b"\x08\x01") + field(5, b"\x08\x01\x10\x01")
+    deep = head + field(4, b"\x08\x01" + field(4, b"\x08\x01") * 4096)
+    sample = field(2, b"\x08\x01\x10\x01")
+    done = perfsnap("convert", "-", input=deep + sample * 100, text=False)
+    assert done.stdout.endswith(b";f" * 4096 + b" 100\n")
+    done = perfsnap("convert", "-", input=deep + sample * 50_000, text=False, status=1)
+    assert b"limit of 8 frames for each byte" in done.stderr
+
+
 def corpus_totals():
     if not CORPUS.is_dir():
         return [("absent", "")]

@@ -84,6 +84,14 @@ def test_noise_and_gaps_are_no_spikes(tmp_path):
     assert spikes(write(tmp_path / "empty.snap", []))["spikes"] == []
 
 
+def test_times_that_an_agent_rounded_make_no_spikes(tmp_path):
+    samples = load("a", "f", 0, 60, 4)
+    for sample in samples:
+        sample.time -= (sample.time - START) % (470 * MS)
+    found = spikes(write(tmp_path / "coarse.snap", samples))
+    assert found["spikes"] == [] and found["baseline"] == pytest.approx(4)
+
+
 def test_spikes_need_times(tmp_path):
     assert "times" in perfsnap("top", "--spikes", "-", input="a;b 1\n", status=1).stderr
     short = write(tmp_path / "short.snap", load("a", "f", 0, 1), 1)

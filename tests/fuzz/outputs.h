@@ -3,6 +3,7 @@
 
 #include "profile/input.h"
 #include "profile/output.h"
+#include "profile/spikes.h"
 #include "profile/view.h"
 
 #define FUZZ_MEMORY (16 * MIB)
@@ -19,6 +20,8 @@ static inline void exercise_outputs(const struct profile *profile)
 	struct merge *merge = merge_create(&(struct view){ .drop_times = true, .no_inline = true });
 	merge_add(merge, profile, &err);
 	profile_destroy(merge_finish(merge));
+	SCOPED(buf_deinit) struct buf spikes = { 0 };
+	spikes_write_json(profile, &(struct output_options){ 0 }, &spikes, &err);
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
 		SCOPED(buf_deinit) struct buf out = { 0 };
 		SCOPED(profile_release) struct profile *back = NULL;

@@ -83,7 +83,7 @@ static void append_request(const struct local_request *request, struct buf *out)
 	buf_puts(out, " HTTP/1.0\r\nHost: localhost\r\nContent-Length: 0\r\n\r\n");
 }
 
-static bool take_answer(const char *socket, struct buf *answer, struct buf *body, struct error *err)
+bool local_parse_answer(const char *socket, struct buf *answer, struct buf *body, struct error *err)
 {
 	char *text = buf_text(answer), *end = strstr(text, "\r\n\r\n");
 	if (!answer->size)
@@ -114,7 +114,7 @@ bool local_post(const struct local_request *request, struct buf *body, struct er
 	if (!file_write_fd(fd, question.data, question.size, err) ||
 	    !file_read_fd(fd, SNAPSHOT_MAX_BYTES + MAX_HEAD, &answer, err))
 		return explain(request, err->code, err);
-	return take_answer(request->socket, &answer, body, err);
+	return local_parse_answer(request->socket, &answer, body, err);
 }
 
 struct profile *local_fetch(const struct local_request *request, struct error *err)

@@ -23,3 +23,7 @@ struct local_request {
 bool local_post(const struct local_request *request, struct buf *body, struct error *err);
 // The same for an answer that is a snapshot. NULL means *err is set.
 struct profile *local_fetch(const struct local_request *request, struct error *err);
+
+// The last step of local_post(), on all that came from the socket.
+bool local_parse_answer(const char *socket, struct buf *answer, struct buf *body,
+			struct error *err);

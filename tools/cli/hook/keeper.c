@@ -68,9 +68,9 @@ static char *find_agent(struct error *err)
 static bool is_passed_on(const char *variable)
 {
 	static const char *const passed[] = {
-		"FREQUENCY=", "STACK", "NO_INLINE=", "INCLUDE=",       "EXCLUDE=",
-		"CPU_LIMIT=", "PERF",  "RECORDING_", "SYMBOL_MEMORY=", "HISTORY_SIZE=",
-		"NO_GPU=",    "GPU_",  "ROCM_",
+		"FREQUENCY=",	    "STACK",   "NO_INLINE=", "INCLUDE=",       "EXCLUDE=",
+		"CPU_LIMIT=",	    "PERF",    "RECORDING_", "SYMBOL_MEMORY=", "HELD_SIZE=",
+		"SNAPSHOT_MEMORY=", "NO_GPU=", "GPU_",	     "ROCM_",
 	};
 	if (!text_starts_with(variable, "PERFSNAP_"))
 		return !text_starts_with(variable, "NOTIFY_SOCKET=");
@@ -92,8 +92,9 @@ static pid_t start_agent(const char *path, struct error *err)
 			vec_push(&envp, *variable);
 	vec_push(&envp, NULL);
 	// Paths are relative, since the folder's may be too long for a socket.
-	const char *const argv[] = { AGENT,	    "--state-dir", "state", "--socket",
-				     KEEPER_SOCKET, "--log-level", "error", NULL };
+	const char *const argv[] = { AGENT,	    "--state-dir",    "state", "--socket",
+				     KEEPER_SOCKET, "--log-level",    "error", "--max-frequency",
+				     "0",	    "--span-timeout", "365d",  NULL };
 	struct child_spec spec = { path, argv, envp.items, { -1, -1, log }, 3, SIGTERM };
 	pid_t pid = child_start(&spec, err);
 	vec_free(&envp);

@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/perf_event.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/child.h"
@@ -45,6 +47,17 @@ static int prepare_child(__attribute__((unused)) void *context)
 	return 0;
 }
 
+static bool may_sample_kernel(void)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.size = sizeof(attr),
+					.config = PERF_COUNT_SW_DUMMY,
+					.disabled = 1 };
+	SCOPED(fd_release)
+	int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	return fd >= 0;
+}
+
 static bool spawn(struct sampler *sampler, const struct sampler_spec *spec, size_t ring,
 		  struct error *err)
 {
@@ -65,10 +78,13 @@ static bool spawn(struct sampler *sampler, const struct sampler_spec *spec, size
 	SCOPED(mem_release) char *pages = mem_printf("--mmap-pages=%zuK", ring / KIB);
 	SCOPED(mem_release)
 	char *copy = mem_printf("--call-graph=dwarf,%" PRId64, spec->stack_bytes);
+	// perf's own fallback still asks for the kernel's part of each stack, which newer kernels
+	// refuse.
+	bool kernel = may_sample_kernel();
 	const char *const argv[] = {
 		spec->perf,
 		"record",
-		"--event=cpu-clock",
+		kernel ? "--event=cpu-clock" : "--event=cpu-clock:u",
 		"--clockid=mono",
 		"--output=-",
 		"--control=fd:3,4",
@@ -82,6 +98,7 @@ static bool spawn(struct sampler *sampler, const struct sampler_spec *spec, size
 		pages,
 		spec->stack_bytes ? copy : "--call-graph=fp",
 		"--no-data",
+		kernel ? NULL : "--user-callchains",
 		NULL,
 	};
 	// Nobody's perfconfig, locale or secrets reach perf.
