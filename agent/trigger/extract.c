@@ -237,6 +237,12 @@ static struct profile *finish(struct extraction *x)
 		profile->labels = copy_labels(profile, x->last, x->last->labels);
 		profile->attributes = copy_labels(profile, x->last, x->last->attributes);
 	}
+	if (x->detail->steps) {
+		SCOPED(mem_release)
+		char *step = mem_printf("%lldms", (long long)(time_step(x) / MILLISECOND));
+		profile->attributes =
+			profile_label_with(profile, profile->attributes, PROFILE_TIME_STEP, step);
+	}
 	join_parts(&profile->spans);
 	join_parts(&profile->gaps);
 	recount_stack_losses(profile);

@@ -16,6 +16,9 @@
 #define PROFILE_MAX_LABELS 128 // In one set. Further keys are dropped.
 #define PROFILE_MAX_EVENTS 1024 // Producers and readers refuse more.
 
+// An attribute: a duration within which like samples were added up, so that times are no finer.
+#define PROFILE_TIME_STEP "time_step"
+
 enum profile_kind { PROFILE_REGULAR, PROFILE_COPY, PROFILE_MERGED };
 
 enum frame_kind { FRAME_NATIVE, FRAME_KERNEL, FRAME_MARKER, FRAME_JIT, FRAME_PYTHON, FRAME_JAVA };

@@ -8,7 +8,6 @@
 
 #define MAX_STEPS 20000
 #define MIN_STEPS 5
-#define LEAST_CELLS 60 // A coarser grid is taken for chance.
 #define PERIODS_PER_STEP 9 // Fewer samples in a step would be mostly noise.
 #define DEVIATIONS 6 // Median absolute ones, which is four standard ones.
 #define LEAST_RISE 0.2 // Of the baseline.
@@ -80,18 +79,13 @@ static bool choose_unit(struct search *s)
 	return cpu > 0;
 }
 
-// A large snapshot may have had its times rounded to a grid. Steps must hold whole cells of it, or
-// some would be empty and others double.
+// Steps must hold whole cells of a coarsened snapshot, or some would be empty and others double.
 static int64_t grain_of(const struct profile *profile)
 {
-	int64_t grain = 0;
-	vec_each(sample, &profile->samples)
-		for (int64_t rest = MAX(sample->time, profile->start) - profile->start; rest;) {
-			int64_t next = grain % rest;
-			grain = rest;
-			rest = next;
-		}
-	return grain && grain <= (profile->end - profile->start) / LEAST_CELLS ? grain : 1;
+	const char *text = profile_label_value(profile, profile->attributes, PROFILE_TIME_STEP);
+	int64_t grain;
+	bool known = text && units_parse_duration(text, &grain, &(struct error){ 0 });
+	return known && grain > 0 && grain <= DAY ? grain : 1;
 }
 
 static bool choose_step(struct search *s, bool cpu_time, struct error *err)

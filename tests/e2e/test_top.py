@@ -88,7 +88,7 @@ def test_times_that_an_agent_rounded_make_no_spikes(tmp_path):
     samples = load("a", "f", 0, 60, 4)
     for sample in samples:
         sample.time -= (sample.time - START) % (470 * MS)
-    found = spikes(write(tmp_path / "coarse.snap", samples))
+    found = spikes(write(tmp_path / "coarse.snap", samples, attributes={"time_step": "470ms"}))
     assert found["spikes"] == [] and found["baseline"] == pytest.approx(4)
 
 
