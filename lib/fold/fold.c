@@ -64,6 +64,9 @@ bool folder_add_context(struct folder *f, const uint8_t *data, size_t size, stru
 
 bool folder_recognize(const uint8_t *data, size_t size)
 {
+	// A small number follows, which tells it from text that starts with the same word.
+	if (size >= 12 && !memchr(data + 8, 0, 4))
+		return false;
 	return size >= 8 && (memcmp(data, "PERFILE2", 8) == 0 || memcmp(data, "2ELIFREP", 8) == 0 ||
 			     memcmp(data, "PERFFILE", 8) == 0);
 }

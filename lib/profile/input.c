@@ -46,7 +46,7 @@ static bool read_plain(const uint8_t *data, size_t size, bool cut, size_t memory
 		*profile = snapshot_decode(data, size, memory, err);
 		return *profile;
 	}
-	if (size >= 8 && memcmp(data, "PERFILE2", 8) == 0)
+	if (size >= 16 && memcmp(data, "PERFILE2", 8) == 0 && !data[15])
 		return error_set(err, ENOTSUP,
 				 "perf.data is read only by `perfsnap convert` and `perfsnap "
 				 "info`, and not in gzip");
