@@ -1,7 +1,7 @@
-// A library that the agent preloads into perf, to which it shows an empty /proc/kallsyms.
-//
-// Many versions of perf parse that file again at every rotation, which costs some 55 ms of CPU, for
-// records that the agent does not use. Where the library cannot be loaded, perf works without it.
+// A library that the agent preloads into perf, for what perf has no flags for. Where it cannot be
+// loaded, perf works without it.
+#include <dlfcn.h>
+#include <linux/perf_event.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -13,6 +13,8 @@
 
 int open(const char *path, int flags, ...);
 
+// Many versions of perf parse /proc/kallsyms again at every rotation, which costs some 55 ms of
+// CPU, for records that the agent does not use. So it is shown an empty one.
 int open(const char *path, int flags, ...)
 {
 	va_list rest;
@@ -25,3 +27,22 @@ int open(const char *path, int flags, ...)
 }
 
 int open64(const char *path, int flags, ...) __attribute__((alias("open")));
+
+// When perf copies stacks, it turns off the kernel's walk by frame pointers. But only that walk can
+// go on beyond the copy, or from the thread's stack to a goroutine's.
+long syscall(long number, ...)
+{
+	static long (*real)(long number, ...);
+	if (!real)
+		real = dlsym(RTLD_NEXT, "syscall");
+	void *words[6];
+	va_list rest;
+	va_start(rest, number);
+	for (size_t i = 0; i < 6; i++)
+		words[i] = va_arg(rest, void *);
+	va_end(rest);
+	struct perf_event_attr *attr = number == SYS_perf_event_open ? words[0] : NULL;
+	if (attr && (attr->sample_type & PERF_SAMPLE_STACK_USER))
+		attr->exclude_callchain_user = 0;
+	return real(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+}
