@@ -9,8 +9,9 @@ import pytest
 
 import mixed_load
 from support import perf_script
+from support.agent import Agent
 from support.names import GO, go_environment, with_debug_link
-from support.programs import ROOT, parse_folded, perfsnap, run
+from support.programs import RELEASE_BIN, ROOT, parse_folded, perfsnap, run, running
 
 pytestmark = pytest.mark.perf
 
@@ -119,6 +120,35 @@ def test_gos_runtime_is_whole_but_for_work_on_another_stack(toolchain, tmp_path)
     assert sum(others.values()) < stacks.total() / 10, others
     assert_always(stacks, r"main\.main;", f"{GO_START};.*")
     assert_always(stacks, r"runtime\.newstack;.*[^]]$", r"runtime\.morestack;.*|.*sigtramp.*")
+
+
+def test_the_agent_follows_go_from_the_threads_stack_to_the_goroutines(tmp_path):
+    programs = [build_go(tmp_path / f"churn{i}", "chain.go", toolchain=t) for i, t in enumerate(GO)]
+    pids = []
+    with Agent(tmp_path / "agent", "--frequency=999", "--interval=1h", "--no-inline") as agent:
+        for program in programs:
+            with running(program, env=os.environ | {"CHURN": "1"}) as process:
+                assert process.wait() == 0
+            pids.append(process.pid)
+    for pid in pids:
+        stacks = (";".join(frame.name for frame in s.frames) for s in agent.samples(pid))
+        switched = [stack for stack in stacks if "runtime.systemstack;" in stack]
+        assert sum(stack.startswith("runtime.goexit") for stack in switched) >= 5, switched
+        assert sum(stack.startswith("[truncated]") for stack in switched) < len(switched) / 4
+
+
+def test_a_long_table_without_its_index_costs_little_memory(tmp_path):
+    filler = tmp_path / "filler.s"
+    filler.write_text(".rept 100000\n.cfi_startproc\nnop\n.cfi_endproc\n.endr\n")
+    run("gcc", "-c", "-Wa,--noexecstack", filler, "-o", tmp_path / "filler.o")
+    program, peaks = tmp_path / "chain", []
+    for index in "--eh-frame-hdr", "--no-eh-frame-hdr":
+        sources = [tmp_path / "filler.o", SOURCES / "chain.c", SOURCES / "main.c"]
+        run("gcc", "-g", "-fomit-frame-pointer", f"-Wl,{index}", *sources, "-o", program)
+        assert_chain(program, START)
+        convert = [RELEASE_BIN / "perfsnap", "convert", "--no-inline", f"{program}.data"]
+        peaks.append(int(run("/usr/bin/time", "-f", "%M", *convert).stderr.split()[-1]) * 1024)
+    assert peaks[1] - peaks[0] < 100000 * 70
 
 
 @pytest.fixture(scope="module")
