@@ -51,7 +51,7 @@ static void pin(struct watcher *watcher, const uint8_t *record, int64_t wall_off
 		return;
 	int64_t time = (int64_t)load_u64(record + perf_record_head(record).size - sizeof(time), 0);
 	struct file_claim claim = { makedev(mapping.major, mapping.minor), mapping.inode,
-				    .path = mapping.path };
+				    .path = mapping.path, .generation = mapping.generation };
 	struct witness witness = { mapping.pid,
 				   (int32_t)map_get(&watcher->parents, (uint32_t)mapping.pid),
 				   mapping.start, mapping.end, time + wall_offset };

@@ -24,9 +24,12 @@ static bool fold_mapping(struct folder *f, const struct order_entry *entry)
 	if (mapping.kernel) {
 		kernel_map(&f->kernel, &mapping);
 	} else if (mapping.executable && mapping.pid) { // All in other PID namespaces have pid 0.
-		struct file_claim claim = { makedev(mapping.major, mapping.minor), mapping.inode,
+		struct file_claim claim = { makedev(mapping.major, mapping.minor),
+					    mapping.inode,
 					    build_id_from_perf(&mapping.build_id),
-					    listed_id(f, mapping.path), mapping.path };
+					    listed_id(f, mapping.path),
+					    mapping.path,
+					    mapping.generation };
 		int64_t time = entry->time ? entry->time : f->survey.first;
 		table_map(&f->table, mapping.pid,
 			  (struct mapping){ mapping.start, mapping.end, mapping.offset,

@@ -58,6 +58,7 @@ static struct site *look_up(struct walk *w, struct mapping *mapping, uint64_t of
 	struct folder *f = w->f;
 	struct witness witness = { table_living_tid(&f->table, w->process), 0, mapping->start,
 				   mapping->end, folder_unix_time(f, mapping->binding.time) };
+	witness.seen = folder_unix_time(f, f->latest);
 	if (f->same_host && mapping->binding.retry_round <= f->round)
 		witness.ancestor = table_living_ancestor(&f->table, w->process);
 	return modules_look_up(f->modules, &mapping->binding, &witness, offset, w->want_rule);
@@ -146,7 +147,7 @@ static size_t user_addresses(struct walk *w, const struct stack_request *request
 	bool has_copy = sample->registers && (request->event->sample_type & PERF_SAMPLE_STACK_USER);
 	if (has_copy && w->f->can_unwind && sample->register_abi == PERF_SAMPLE_REGS_ABI_64)
 		return unwind(w, request, chain);
-	w->truncated |= has_copy && chain.count < 2;
+	w->truncated |= has_copy; // Nothing says that this code keeps frame pointers.
 	w->truncated |=
 		w->count + chain.count == KERNEL_CHAIN_LIMIT || chain.count > FOLD_MAX_ADDRESSES;
 	size_t count = copy_run(chain, out);

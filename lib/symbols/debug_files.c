@@ -90,8 +90,9 @@ void debug_files_from_host(struct module *module, struct workshop *shop)
 		}
 	}
 	struct build_id alt = shop->opened.alt_build_id;
-	if (!attach_alt(module, shop, HOST_LANE, root, referrer))
-		attach_fetched(module, shop, BINARY_ALT_FILE, alt);
+	if (!attach_alt(module, shop, HOST_LANE, root, referrer) &&
+	    !attach_fetched(module, shop, BINARY_ALT_FILE, alt))
+		module->wants_alt = module->debug.fd < 0;
 }
 
 bool debug_files_have_arrived(const struct module *module, struct workshop *shop)
@@ -107,8 +108,9 @@ struct module *debug_files_from_root(struct module *base, struct workshop *shop,
 	snprintf(root, sizeof(root), "/proc/%d/root", tid);
 	SCOPED(places_deinit) struct places places = { 0 };
 	SCOPED(found_release) struct found found = FOUND_NOTHING;
-	add_debug_places(&places, root, base);
-	if (!finder_next(&shop->finder, root_key, &places, &found) ||
+	if (base->wants_debug)
+		add_debug_places(&places, root, base);
+	if ((base->wants_debug && !finder_next(&shop->finder, root_key, &places, &found)) ||
 	    !finder_reopen(&shop->finder, base->lane, &base->file, &found))
 		return NULL;
 	struct module *variant = module_open(shop, base->sites.path, &found);
@@ -119,6 +121,8 @@ struct module *debug_files_from_root(struct module *base, struct workshop *shop,
 		attach_alt(variant, shop, root_key, root, places.path);
 		return variant;
 	}
+	if (base->wants_alt && attach_alt(variant, shop, root_key, root, base->sites.path))
+		return variant;
 	module_destroy(variant, shop);
 	return NULL;
 }

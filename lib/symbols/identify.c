@@ -19,6 +19,12 @@ const struct build_id *claim_build_id(const struct file_claim *claim)
 	return claim->build_id.size ? &claim->build_id : &claim->listed_id;
 }
 
+bool claim_is_ambiguous(const struct file_claim *claim, const struct located *file)
+{
+	return claim->inode && (uint32_t)file->state.inode == (uint32_t)claim->inode &&
+	       file->state.device != claim->device;
+}
+
 // `id` may be NULL.
 static struct module *open_if(struct workshop *shop, const char *path, struct found *found,
 			      const struct build_id *id)
@@ -36,13 +42,13 @@ static struct module *by_inode(struct workshop *shop, const struct origin *origi
 			       struct module *known)
 {
 	SCOPED(found_release) struct found found = FOUND_NOTHING;
-	struct located pinned;
-	if (origin->pins && pins_find(origin->pins, claim, witness->time, &pinned)) {
-		finder_reopen(&shop->finder, claim->device, &pinned, &found);
-		close(pinned.fd);
-	} else {
+	struct located pin = { .fd = -1 };
+	bool pinned = origin->pins && pins_find(origin->pins, claim, witness->time, &pin);
+	if (!pinned || claim_is_ambiguous(claim, &pin))
 		finder_mapped(&shop->finder, claim, witness, !shop->live, &found);
-	}
+	if (pinned && (found.readable < 0 || !found.file.certain))
+		finder_reopen(&shop->finder, claim->device, &pin, &found);
+	fd_release(&pin.fd);
 	if (found.readable < 0)
 		return NULL;
 	if (known && memcmp(&known->file.state, &found.file.state, sizeof(found.file.state)) == 0) {

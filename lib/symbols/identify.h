@@ -17,6 +17,9 @@ bool build_id_matches(const struct build_id *recorded, const struct build_id *re
 // The id that may be shown for a file that was not found.
 const struct build_id *claim_build_id(const struct file_claim *claim);
 
+// Whether other files may answer to the claim as well, as snapshots of one do on btrfs.
+bool claim_is_ambiguous(const struct file_claim *claim, const struct located *file);
+
 // Finds and opens the file. Returns `known`, which may be NULL, if that is the file; a new module;
 // or NULL. It clears claim->listed_id on finding that to be another file's.
 struct module *identify_file(struct workshop *shop, const struct origin *origin,

@@ -1,6 +1,7 @@
 #include "symbols/locate.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -15,8 +16,25 @@
 #define MAX_LINKS 40
 #define MAX_DEPTH 64
 #define MAX_ENTRIES 4096 // Of a folder that is searched for an inode.
+#define MAX_THREADS 16 // That are tried, of one process.
 #define SMALLEST_ELF 52
 #define HOLD (O_PATH | O_CLOEXEC)
+
+size_t claim_path_length(const char *path)
+{
+	static const char deleted[] = " (deleted)";
+	return strlen(path) - (text_ends_with(path, deleted) ? strlen(deleted) : 0);
+}
+
+uint64_t claim_key(const struct file_claim *claim)
+{
+	uint64_t parts[4] = { claim->device, claim->inode };
+	if (!major(claim->device)) {
+		parts[2] = hash_bytes(claim->path, claim_path_length(claim->path));
+		parts[3] = claim->generation;
+	}
+	return hash_bytes(parts, sizeof(parts));
+}
 
 static int64_t nanoseconds(struct statx_timestamp time)
 {
@@ -112,8 +130,26 @@ struct search {
 enum evidence {
 	SAME_DEVICE, // Only device and inode together identify the file.
 	SAME_PATH, // It is at the path, in the right root.
-	STILL_MAPPED, // Whatever it holds now is what the process runs.
+	STILL_MAPPED, // Whatever it holds now is what the process runs now.
+	RUNNING, // The kernel lets nobody write to it.
 };
+
+static const char *base_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}
+
+static bool has_another_name(int fd, const struct file_claim *claim)
+{
+	char link[32], path[PATH_MAX] = "";
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	if (readlink(link, path, sizeof(path) - 1) <= 0)
+		return false;
+	const char *now = base_name(path), *then = base_name(claim->path);
+	size_t length = claim_path_length(now);
+	return length != claim_path_length(then) || memcmp(now, then, length) != 0;
+}
 
 // Takes fd.
 static bool consider(const struct search *search, int fd, enum evidence evidence)
@@ -128,12 +164,20 @@ static bool consider(const struct search *search, int fd, enum evidence evidence
 	bool similar = !claim->inode || (uint32_t)state.inode == (uint32_t)claim->inode;
 	if (!exact && (evidence == SAME_DEVICE || !similar || state.device == claim->device))
 		return false;
-	int64_t since = locate_change_time(&state);
-	if (evidence == STILL_MAPPED)
-		since = MIN(since, search->witness->time);
-	if (since > search->witness->time)
+	int64_t since = locate_change_time(&state), time = search->witness->time;
+	bool mapped = evidence >= STILL_MAPPED;
+	// What a process has at an address now may have taken the place of what it had then:
+	// another layer's file with the same number, or the same library after it was rewritten.
+	bool renamed = mapped && (!exact || since > time) && has_another_name(fd, claim);
+	if (renamed && !exact && state.ctime <= time && claim->inode)
 		return false;
-	bool certain = evidence == STILL_MAPPED || (exact && state.ctime <= search->witness->time);
+	bool unwritten = evidence == RUNNING || claim->build_id.size ||
+			 (state.mtime <= time && (renamed || !state.links));
+	if (mapped && unwritten)
+		since = MIN(since, time);
+	if (since > (mapped ? MAX(time, search->witness->seen) : time))
+		return false;
+	bool certain = mapped || (exact && state.ctime <= time);
 	*search->out = (struct located){ fd_take(&held), state, since, certain };
 	return true;
 }
@@ -177,12 +221,39 @@ static bool search_beside(const struct search *search)
 	return slash && search_folder(search, locate_in_root("/", folder), false, SAME_DEVICE);
 }
 
+static bool has_left_its_root(int32_t tid)
+{
+	char link[32], target[1];
+	snprintf(link, sizeof(link), "/proc/%d/root", tid);
+	return readlink(link, target, sizeof(target)) < 0 && errno == ENOENT;
+}
+
+int32_t locate_living_thread(int32_t tid)
+{
+	char name[32];
+	snprintf(name, sizeof(name), "/proc/%d/task", tid);
+	DIR *listing = has_left_its_root(tid) ? opendir(name) : NULL;
+	if (!listing)
+		return tid;
+	const struct dirent *entry;
+	for (unsigned seen = 0; seen < MAX_THREADS && (entry = readdir(listing)); seen++) {
+		int32_t other = (int32_t)strtol(entry->d_name, NULL, 10);
+		if (other > 0 && !has_left_its_root(other)) {
+			tid = other;
+			break;
+		}
+	}
+	closedir(listing);
+	return tid;
+}
+
 bool locate_mapped(const struct file_claim *claim, const struct witness *witness, bool any_root,
 		   struct located *out)
 {
 	struct search search = { claim, witness, out };
 	char name[64];
-	snprintf(name, sizeof(name), "/proc/%d", witness->tid);
+	int32_t tid = locate_living_thread(witness->tid);
+	snprintf(name, sizeof(name), "/proc/%d", tid);
 	SCOPED(fd_release) int process = open(name, HOLD | O_DIRECTORY);
 	snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, witness->start,
 		 witness->end);
@@ -192,8 +263,8 @@ bool locate_mapped(const struct file_claim *claim, const struct witness *witness
 		return false;
 	// Following map_files takes a capability, and the mapping may have been split since.
 	if (process >= 0 &&
-	    (consider(&search, openat(process, "exe", HOLD), STILL_MAPPED) ||
-	     search_root(&search, witness->tid, SAME_PATH) ||
+	    (consider(&search, openat(process, "exe", HOLD), RUNNING) ||
+	     search_root(&search, tid, SAME_PATH) ||
 	     search_folder(&search, openat(process, "map_files", HOLD), true, STILL_MAPPED) ||
 	     search_folder(&search, openat(process, "fd", HOLD), true, SAME_DEVICE)))
 		return true;

@@ -14,7 +14,15 @@ struct file_claim {
 	struct build_id build_id; // From the mapping's own record, and so right.
 	struct build_id listed_id; // Of what was at the path when the recording ended.
 	const char *path; // Without " (deleted)".
+	uint64_t generation; // Of the inode, or 0.
 };
+
+// A device that is no disk may stand for several btrfs subvolumes or layers of an overlay, each
+// with inode numbers of its own. Path and generation then tell most of the files apart.
+uint64_t claim_key(const struct file_claim *claim);
+
+// The length of a path from the kernel, less any " (deleted)".
+size_t claim_path_length(const char *path);
 
 // One mapping of it.
 struct witness {
@@ -22,6 +30,7 @@ struct witness {
 	int32_t ancestor; // A process that is likely to have the same root and to last; or 0.
 	uint64_t start, end;
 	int64_t time; // Unix nanoseconds at which it was mapped.
+	int64_t seen; // When it was sampled, or 0.
 };
 
 struct file_state {
@@ -45,6 +54,10 @@ int64_t locate_change_time(const struct file_state *state);
 // Resolves `path` as a process whose root is the folder `root` would, so that no link or ".."
 // leads out of it. Returns -1 if there is nothing there.
 int locate_in_root(const char *root, const char *path);
+
+// A main thread that has exited shows no root or mappings in /proc, though the process goes on.
+// Returns another of its threads then, and otherwise `tid`.
+int32_t locate_living_thread(int32_t tid);
 
 // With `any_root`, a file under our own root may be on another device than the claim's.
 bool locate_mapped(const struct file_claim *claim, const struct witness *witness, bool any_root,

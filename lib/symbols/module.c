@@ -67,7 +67,6 @@ struct module *module_open(struct workshop *shop, const char *path, struct found
 	module->file = found->file;
 	found->file.fd = -1;
 	module->lane = found->lane;
-	module->checked_round = shop->round;
 	if (status == PARSER_FAULT) {
 		note_fault(module, shop, false, &err);
 		return module;
@@ -83,10 +82,9 @@ struct module *module_open(struct workshop *shop, const char *path, struct found
 
 bool module_is_current(struct module *module, struct workshop *shop)
 {
-	if (module->file.fd >= 0 && module->checked_round != shop->round &&
+	if (module->file.fd >= 0 &&
 	    (!is_same(&module->file) || (module->debug.fd >= 0 && !is_same(&module->debug))))
 		module_close(module, shop);
-	module->checked_round = shop->round;
 	return module->file.fd >= 0;
 }
 
@@ -140,7 +138,7 @@ bool module_attach(struct module *module, struct workshop *shop, enum binary_att
 	fd_release(&slot->fd);
 	*slot = found->file;
 	found->file.fd = -1;
-	module->wants_debug = false;
+	module->wants_debug = module->wants_alt = false;
 	return true;
 }
 
@@ -196,7 +194,9 @@ struct site *module_look_up(struct module *module, struct workshop *shop, uint64
 	uint64_t address = offset;
 	bool placed = to_address(module, offset, &address);
 	bool askable = placed && module->file.fd >= 0 && module->faults < SET_ASIDE;
-	bool answered = askable && !out_of_time && ask(module, shop, address, want);
+	// The parser maps the file, so it would have seen a write that came meanwhile.
+	bool answered = askable && !out_of_time && ask(module, shop, address, want) &&
+			module_is_current(module, shop);
 	hurried |= answered && shop->answer.names.provisional;
 	struct site *site = sites_find(&module->sites, offset);
 	if (answered || !site)

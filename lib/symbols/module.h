@@ -40,8 +40,9 @@ struct module {
 	char *debug_link;
 	VEC(struct binary_segment) segments;
 	bool wants_debug; // It has no DWARF, and says where some might be.
+	bool wants_alt; // Its own DWARF refers to a dwz file that has not been found.
 	uint8_t faults; // After one the parser is not asked for DWARF, and after two for nothing.
-	uint32_t checked_round, timed_round;
+	uint32_t timed_round;
 	int64_t spent; // In timed_round.
 
 	// By the key of a process's root: a module with the debug file found there, or this one.

@@ -239,22 +239,18 @@ static bool is_anonymous(const char *path)
 
 static struct source *find_source(struct modules *m, struct file_claim claim)
 {
-	static const char deleted[] = " (deleted)";
 	if (strcmp(claim.path, "[vdso]") == 0)
 		return m->vdso;
 	if (is_anonymous(claim.path))
 		claim = (struct file_claim){ .path = MODULES_ANONYMOUS };
-	size_t length = strlen(claim.path);
-	if (text_ends_with(claim.path, deleted)) {
-		length -= strlen(deleted);
+	size_t length = claim_path_length(claim.path);
+	if (claim.path[length])
 		claim.listed_id.size = 0;
-	}
 	struct buf *text = &m->scratch;
 	text->size = 0;
 	buf_append(text, claim.path, length);
 	buf_append(text, "", 1);
-	buf_append(text, &claim.device, sizeof(claim.device));
-	buf_append(text, &claim.inode, sizeof(claim.inode));
+	buf_append(text, &(uint64_t){ claim_key(&claim) }, sizeof(uint64_t));
 	buf_append(text, claim_build_id(&claim)->bytes, claim_build_id(&claim)->size);
 	uint64_t key = hash_bytes(text->data, text->size);
 	struct source *source = map_get_pointer(&m->sources, key);
@@ -310,22 +306,23 @@ static struct module *find_base(struct modules *m, struct source *source,
 		return NULL;
 	struct module *known =
 		source->found && module_is_current(source->found, &m->shop) ? source->found : NULL;
-	if (known && known->file.since <= witness->time)
+	bool fits = known && known->file.since <= witness->time;
+	if (fits && (m->shop.symfs || !claim_is_ambiguous(&source->claim, &known->file)))
 		return known;
 	struct module *module =
 		vdso ? open_vdso(m)
 		     : identify_file(&m->shop, &m->origin, &source->claim, witness, known);
 	if (module && module != known)
 		refer(&source->found, adopt(m, module));
-	return module;
+	return module || !fits ? module : known;
 }
 
 static struct module *find_variant(struct modules *m, struct module *base,
 				   const struct witness *witness)
 {
-	if (!base->wants_debug || !m->origin.same_host)
+	if ((!base->wants_debug && !base->wants_alt) || !m->origin.same_host)
 		return base;
-	int32_t tid = witness->tid;
+	int32_t tid = locate_living_thread(witness->tid);
 	uint64_t root = tid > 0 ? locate_root_key(tid) : 0;
 	if (!root && witness->ancestor > 1) {
 		tid = witness->ancestor;
@@ -361,8 +358,10 @@ static void find_module(struct modules *m, struct binding *binding, const struct
 		      adopt(m, module_create(source->claim.path, claim_build_id(&source->claim))));
 	if (!binding->module) // One that has closed still has the names that it learned.
 		refer(&binding->module, source->missing);
-	binding->retry_round =
-		m->shop.round + (m->shop.finder.timeouts > timeouts ? 1 : ROUNDS_BETWEEN_SEARCHES);
+	// A file that has just changed may serve the samples that come after the change.
+	bool soon = !binding->retry_round || binding->retry_round == NEVER ||
+		    m->shop.finder.timeouts > timeouts;
+	binding->retry_round = m->shop.round + (soon ? 1 : ROUNDS_BETWEEN_SEARCHES);
 }
 
 struct site *modules_look_up(struct modules *m, struct binding *binding,

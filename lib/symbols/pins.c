@@ -37,12 +37,6 @@ struct search {
 	char path[];
 };
 
-static uint64_t key_of(const struct file_claim *claim)
-{
-	const uint64_t parts[] = { claim->device, claim->inode };
-	return hash_bytes(parts, sizeof(parts));
-}
-
 struct pins *pins_create(int64_t keep, struct error *err)
 {
 	struct opener *opener = opener_create(err);
@@ -90,7 +84,7 @@ static void end_search(struct opener_job *job)
 {
 	SCOPED(mem_release) struct search *search = (struct search *)job;
 	struct pins *pins = search->pins;
-	uint64_t key = key_of(&search->claim);
+	uint64_t key = claim_key(&search->claim);
 	pthread_mutex_lock(&pins->lock);
 	struct pin *pin = map_get_pointer(&pins->by_file, key);
 	pin->file = search->file;
@@ -126,7 +120,7 @@ bool pins_request(struct pins *pins, const struct file_claim *claim, const struc
 	if (!claim->inode)
 		return false;
 	pthread_mutex_lock(&pins->lock);
-	bool wanted = ask(pins, key_of(claim));
+	bool wanted = ask(pins, claim_key(claim));
 	pthread_mutex_unlock(&pins->lock);
 	if (!wanted)
 		return false;
@@ -143,7 +137,7 @@ bool pins_request(struct pins *pins, const struct file_claim *claim, const struc
 bool pins_renew(struct pins *pins, const struct file_claim *claim)
 {
 	pthread_mutex_lock(&pins->lock);
-	struct pin *pin = map_get_pointer(&pins->by_file, key_of(claim));
+	struct pin *pin = map_get_pointer(&pins->by_file, claim_key(claim));
 	bool crowded = pins->by_file.count > MAX_FOR_OLD;
 	if (pin && !crowded)
 		pin->asked = clock_monotonic();
@@ -177,7 +171,7 @@ bool pins_find(struct pins *pins, const struct file_claim *claim, int64_t time, 
 	struct located pinned = { .fd = -1 };
 	uint64_t trappings = 0;
 	pthread_mutex_lock(&pins->lock);
-	const struct pin *pin = map_get_pointer(&pins->by_file, key_of(claim));
+	const struct pin *pin = map_get_pointer(&pins->by_file, claim_key(claim));
 	if (pin && pin->file.fd >= 0) {
 		pinned = pin->file;
 		trappings = pin->trappings;

@@ -12,7 +12,7 @@ import pytest
 
 from support.agent import Agent
 from support.perfdata import Program, Recording, folded
-from support.programs import run, wait_for
+from support.programs import ROOT, run, wait_for
 from support.spin import build_spin, hot_functions, waiting
 
 PID = 5_000_001
@@ -138,3 +138,22 @@ def test_a_containers_debug_file_names_only_that_containers_frames(built, tmp_pa
                 process.stdin.flush()
                 wait_for(lambda p=process: len(agent.samples(p.pid)) > 20, "samples")
                 assert names(agent, process.pid) == expected[name]
+
+
+@pytest.mark.perf
+def test_a_dwz_file_that_only_a_container_has(tmp_path):
+    sources = [ROOT / "tests/workloads/unwind" / name for name in ("chain.c", "main.c")]
+    run("gcc", "-O2", "-g", *sources, "-o", tmp_path / "p")
+    shutil.copy(tmp_path / "p", tmp_path / "q")
+    run("dwz", "-m", "common", "-r", "p", "q", cwd=tmp_path)
+    script = """
+        mkdir m; mount -t tmpfs t m; mv p common m
+        m/p & echo $! >pid; wait; echo ready; read line"""
+    with (
+        contextlib.ExitStack() as stack,
+        Agent(tmp_path / "agent", "--interval=1h", "--frequency=299") as agent,
+    ):
+        stack.enter_context(waiting("unshare", "--mount", "sh", "-ec", script, cwd=tmp_path))
+    samples = agent.samples(int((tmp_path / "pid").read_text()))
+    stacks = {";".join(frame.name for frame in sample.frames) for sample in samples}
+    assert any("outer;middle;inner;leaf" in stack for stack in stacks), stacks

@@ -10,10 +10,10 @@ import sys
 
 import pytest
 
-from support.agent import Agent
+from support.agent import Agent, build_workload
 from support.perfdata import folded
 from support.programs import ROOT, perfsnap, run, wait_for
-from support.spin import hot_functions, record, release, waiting
+from support.spin import build_spin, hot_functions, record, release, waiting
 
 pytestmark = pytest.mark.perf
 
@@ -155,6 +155,47 @@ def test_the_agent_is_not_misled_by_a_rewrite_that_keeps_size_and_mtime(folder):
             release(second)
     assert names(agent, first.pid) <= {"hot_a"}
     assert names(agent, second.pid) == {"hot_b"}
+
+
+@pytest.fixture(scope="module")
+def plugin_runs(tmp_path_factory):
+    """The stacks of programs that are still there, with their libraries, when the agent folds."""
+    folder = tmp_path_factory.mktemp("plugins")
+    build_workload("plugins.c", folder / "plugins", "-O0")
+    for name in "ab":
+        os.utime(build_spin(folder / f"{name}.so", f"hot_{name}", "-shared", "-fPIC"), (1, 1))
+    scripts = {
+        "rewritten": 'cp -p a.so x.so; exec ./plugins again ./x.so ./x.so "cp -p b.so x.so"',
+        "alone": "mkdir m; mount -t tmpfs t m; cp plugins a.so m; exec m/plugins alone m/a.so",
+        "layers": """
+            mkdir a b o; for x in a b; do mount -t tmpfs t $x; cp $x.so $x; done
+            mount -t overlay o -o lowerdir=a:b,xino=off o; cd o
+            exec ../plugins again ./a.so ./b.so true""",
+    }
+    with contextlib.ExitStack() as stack, agent_in(folder) as agent:
+        pids = {
+            name: stack.enter_context(waiting(*PRIVATE, script, cwd=folder)).pid
+            for name, script in scripts.items()
+        }
+    return {
+        name: [[frame.name for frame in sample.frames] for sample in agent.samples(pid)]
+        for name, pid in pids.items()
+    }
+
+
+def test_a_library_that_is_rewritten_and_loaded_again_at_the_same_address(plugin_runs):
+    stacks = plugin_runs["rewritten"]
+    assert hot_functions(stack for stack in stacks if "last" in stack) == {"hot_b"}
+    assert hot_functions(stack for stack in stacks if "first" in stack) <= {"hot_a"}
+
+
+def test_two_layers_of_an_overlay_with_the_same_inode_number(plugin_runs):
+    for caller, hot in ("first", "hot_a"), ("last", "hot_b"):
+        assert hot_functions(stack for stack in plugin_runs["layers"] if caller in stack) == {hot}
+
+
+def test_a_container_whose_main_thread_has_exited(plugin_runs):
+    assert hot_functions(stack for stack in plugin_runs["alone"] if "last" in stack) == {"hot_a"}
 
 
 def test_a_container_from_before_the_agent_that_wakes_and_ends_is_named(folder):
