@@ -280,6 +280,12 @@ def test_the_hook_recovers_from_a_killed_keeper(tmp_path, private):
     assert not private.exists()
 
 
+def test_a_command_does_not_wait_for_libcurl_to_load():
+    for path in (CLI, HOOK):
+        needed = run("readelf", "--dynamic", path).stdout
+        assert "libc.so" in needed and "libcurl" not in needed, "see tools/cli/libcurl.c"
+
+
 def test_wrong_requests_are_explained():
     assert "no agent is listening at" in perfsnap("snapshot", status=1).stderr
     for wrong, said in [

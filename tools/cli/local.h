@@ -1,5 +1,5 @@
-// Requests to the agent on this machine, over its socket. They do without libcurl, whose thirty
-// libraries take longer to load than `hook start` may take in all.
+// Requests to the agent on this machine, over its socket. They do without libcurl, which takes
+// longer to load than all the rest of `hook start`.
 #pragma once
 
 #include "base/clock.h"

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "profile/snapshot.h"
+#include "tools/cli/libcurl.h"
 #include "tools/cli/local.h"
 #include "tools/cli/progress.h"
 
@@ -59,7 +60,7 @@ bool source_open(struct source *source)
 	fall_back(&source->config.cert_file, "PERFSNAP_CERT_FILE");
 	fall_back(&source->config.key_file, "PERFSNAP_KEY_FILE");
 	struct error err;
-	source->client = client_create(url, &source->config, &err);
+	source->client = libcurl_load(&err) ? client_create(url, &source->config, &err) : NULL;
 	if (!source->client)
 		log_error("%s", err.text);
 	return source->client;

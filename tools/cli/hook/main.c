@@ -1,5 +1,4 @@
 // perfsnap-hook: `perfsnap hook` as a program of its own, for harnesses that take one executable.
-// It links few libraries, and so starts sooner.
 #include <signal.h>
 
 #include "tools/cli/commands.h"
