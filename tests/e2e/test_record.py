@@ -137,7 +137,7 @@ def test_dragging_on_the_pages_timeline_cuts_out_one_part(spinners, tmp_path, pa
     box = page.locator("#load").bounding_box()
     page.mouse.move(box["x"] + 1, box["y"] + 20)
     page.mouse.down()
-    page.mouse.move(box["x"] + 0.1 * box["width"], box["y"] + 20)
+    page.mouse.move(box["x"] + 0.03 * box["width"], box["y"] + 20)
     page.mouse.up()
     expect(page.locator("#matched")).to_have_text(re.compile(r"Matched 0 samples"))
     assert requests == [out.as_uri()]
