@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import time
 import urllib.request
 
 import pytest
@@ -94,6 +95,15 @@ def test_only_a_newly_firing_alert_takes_a_snapshot(collector):
     assert "already taken" in notify(collector, firing)
     assert node.poll(wait=0) == []
     assert "taking" in notify(collector, {**firing, "startsAt": "2026-01-02T00:00:00Z"})
+
+
+def test_an_alert_just_after_a_restart_is_sent_again_and_not_lost(collector):
+    collector.store(fleet.simple(start=time.time_ns() - 2 * 10**9, host="db1"))
+    collector.restart()
+    body = json.dumps({"alerts": [alert(node="db1")]}).encode()
+    assert collector.request("/api/v1/alertmanager", body).status == 503
+    Node(collector, "db1").serve()
+    assert "taking" in notify(collector, alert(node="db1"))
 
 
 def test_an_odd_alert_does_not_spoil_its_group(collector):

@@ -184,9 +184,8 @@ def main() -> int:
     print("| Trigger | Median | Target | Baseline | Its median | Ratio |")
     print("|---|---:|---:|---|---:|---:|")
     for title, target, baseline, (ours, theirs) in rows:
-        print(
-            f"| {title} | {ours:.1f} ms | {target} ms | {baseline} | {theirs:.1f} ms | {ours / theirs:.2f} |"
-        )
+        cells = f"{title} | {ours:.1f} ms | {target} ms | {baseline} | {theirs:.1f} ms"
+        print(f"| {cells} | {ours / theirs:.2f} |")
     return int(any(medians[0] >= target for _, target, _, medians in rows))
 
 

@@ -75,6 +75,7 @@ struct fleet *fleet_create(struct store *store, size_t memory, struct error *err
 	struct fleet *fleet = mem_zeroed(1, sizeof(*fleet));
 	fleet->store = store;
 	fleet->memory = memory;
+	fleet->began = clock_monotonic();
 	pthread_condattr_t monotonic;
 	pthread_condattr_init(&monotonic);
 	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);

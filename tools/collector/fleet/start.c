@@ -11,6 +11,7 @@
 #define DEFAULT_TIMEOUT (20 * SECOND)
 #define MAX_TIMEOUT (10 * MINUTE)
 #define MAX_AHEAD HOUR
+#define TIME_TO_RETURN (40 * SECOND) // For agents that backed off while the collector was away.
 
 static bool read_duration(const char *name, const char *text, int64_t most, int64_t *value,
 			  struct error *err)
@@ -147,6 +148,14 @@ static bool choose(struct fleet *fleet, struct choice *choice, int64_t now, stru
 			 known);
 }
 
+static bool any_connected(const struct choice *choice, int64_t now)
+{
+	vec_each(node, &choice->chosen)
+		if (node_is_connected(*node, now))
+			return true;
+	return false;
+}
+
 bool fleet_trigger(struct fleet *fleet, const struct fleet_request *what,
 		   const struct server_request *request, struct server_reply *reply,
 		   struct error *err)
@@ -168,6 +177,11 @@ bool fleet_trigger(struct fleet *fleet, const struct fleet_request *what,
 	SCOPED(choice_deinit) struct choice choice = { selector };
 	if (!choose(fleet, &choice, now, err))
 		return false;
+	// With no caller to see it fail, it would be lost.
+	if (!request && now - fleet->began < TIME_TO_RETURN && !any_connected(&choice, now))
+		return error_set(
+			err, EAGAIN,
+			"the collector has just started, and the nodes have not connected yet");
 
 	struct trigger *trigger = mem_zeroed(1, sizeof(*trigger));
 	*trigger = (struct trigger){ .id = id,

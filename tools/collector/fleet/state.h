@@ -51,6 +51,7 @@ struct fleet {
 	pthread_mutex_t lock;
 	pthread_cond_t changed; // A trigger has begun or may be complete, or the fleet is stopping.
 	bool running;
+	int64_t began;
 
 	struct map nodes; // By session.
 	struct map newest; // The hash of a host's name, to its node that polled last.
