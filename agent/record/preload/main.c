@@ -30,19 +30,19 @@ int open64(const char *path, int flags, ...) __attribute__((alias("open")));
 
 // When perf copies stacks, it turns off the kernel's walk by frame pointers. But only that walk can
 // go on beyond the copy, or from the thread's stack to a goroutine's.
-long syscall(long number, ...)
+long syscall(long sysno, ...)
 {
-	static long (*real)(long number, ...);
+	static long (*real)(long sysno, ...);
 	if (!real)
 		real = dlsym(RTLD_NEXT, "syscall");
 	void *words[6];
 	va_list rest;
-	va_start(rest, number);
+	va_start(rest, sysno);
 	for (size_t i = 0; i < 6; i++)
 		words[i] = va_arg(rest, void *);
 	va_end(rest);
-	struct perf_event_attr *attr = number == SYS_perf_event_open ? words[0] : NULL;
+	struct perf_event_attr *attr = sysno == SYS_perf_event_open ? words[0] : NULL;
 	if (attr && (attr->sample_type & PERF_SAMPLE_STACK_USER))
 		attr->exclude_callchain_user = 0;
-	return real(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+	return real(sysno, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
