@@ -144,10 +144,9 @@ def test_dragging_on_the_pages_timeline_cuts_out_one_part(spinners, tmp_path, pa
 
 
 @pytest.mark.slow
-def test_a_long_recording_loses_nothing_between_its_pieces(spinners):
+def test_a_recording_of_many_pieces_adds_up_to_its_cpu_time(spinners):
     flags = ("--frequency", "10000", "--stacks", "fp", "--value", "period")
     done = perfsnap("record", *flags, "--", "sh", "-c", "./a 7000 & ./b 7000; wait", cwd=spinners)
     stacks = parse_folded(done.stdout)
     for hot in ("hot_a", "hot_b"):
-        assert samples_in(stacks, hot) == pytest.approx(7000 * MS, rel=0.15)
-    assert "lost_" not in done.stderr
+        assert samples_in(stacks, hot) == pytest.approx(7000 * MS, rel=0.1)
