@@ -100,7 +100,8 @@ static struct option_spec *make_table(struct config *c)
 		{ "recording-dir", OPTION_TEXT, &c->recording_dir, "DIR",
 		  "where perf's private folder is made (default: a tmpfs, usually /dev/shm)" },
 		{ "recording-size", OPTION_SIZE, &c->recording_size, "SIZE",
-		  "rotate perf's file early at this size (default: to suit the rate, 4MiB to 256MiB)",
+		  "rotate perf's file early at this size (default: to suit the rate, 4MiB to "
+		  "256MiB)",
 		  64 * KIB, 4 * GIB },
 		{ "keep-recordings", OPTION_TEXT, &c->keep_dir, "DIR",
 		  "save perf's files for `perfsnap convert DIR`; they hold processes' memory" },

@@ -1,6 +1,7 @@
 #include "agent/pipeline/pipeline.h"
 
 #include "agent/pipeline/governor.h"
+#include "agent/pipeline/pace.h"
 #include "agent/record/sizes.h"
 #include "host/cpus.h"
 #include "host/usage.h"
@@ -12,7 +13,6 @@
 #define BUDGETS_TO_DROP SIZES_MAX_BUDGETS
 
 #define BETWEEN_DEMANDS (100 * MILLISECOND) // Rotations for triggers, however many there are.
-#define BETWEEN_SLOWINGS (500 * MILLISECOND)
 
 #define SILENT_FILES 3
 #define SILENT_SAMPLES 200 // That should have come, by the kernel's count of busy time.
@@ -39,7 +39,7 @@ struct pipeline {
 	} demand;
 	struct {
 		int64_t period; // As asked for; 0 for none.
-		int64_t shortest, next_slowing; // Set once folding has fallen behind it.
+		struct pace pace;
 		int64_t slowed_to; // In the open window.
 		bool in_measurement; // The governor's.
 	} burst;
@@ -80,7 +80,7 @@ static void close_window(struct pipeline *p, int64_t end)
 					   windows_close(&p->windows, end, windows_wall_offset()));
 	p->slowest_period = p->governor.period;
 	p->slow_reason = p->governor.reason;
-	p->burst.slowed_to = p->burst.shortest;
+	p->burst.slowed_to = p->burst.pace.period;
 	folding_add(p->folding, step);
 }
 
@@ -140,7 +140,7 @@ static void apply_rate(struct pipeline *p)
 {
 	int64_t period = p->governor.period, before = recorder_stats(p->recorder).period;
 	if (p->burst.period)
-		period = MIN(period, MAX(p->burst.period, p->burst.shortest));
+		period = MIN(period, MAX(p->burst.period, p->burst.pace.period));
 	// Samples from while the rate is being changed get the smaller weight: a stall just then
 	// would otherwise give each of many fast samples the weight of a slow one.
 	int64_t asked = clock_monotonic();
@@ -159,26 +159,20 @@ static struct governor_reading read_cost(const struct pipeline *p, bool behind)
 	};
 }
 
-// Better fewer samples than dropped files.
-static void slow_burst(struct pipeline *p)
+static void pace_burst(struct pipeline *p, int64_t backlog, int64_t budget)
 {
-	int64_t now = clock_monotonic(), period = recorder_stats(p->recorder).period;
-	if (now < p->burst.next_slowing || period >= p->governor.period)
+	if (!pace_update(&p->burst.pace, clock_monotonic(), backlog, budget, p->burst.period,
+			 p->governor.period))
 		return;
-	p->burst.next_slowing = now + BETWEEN_SLOWINGS;
-	p->burst.slowed_to = p->burst.shortest = MIN(2 * period, p->governor.period);
-	log_warning("slowing the burst to %.4g Hz because folding fell behind",
-		    hertz(p->burst.shortest));
+	if (p->burst.pace.period > recorder_stats(p->recorder).period)
+		log_warning("slowing the burst to %.4g Hz because folding fell behind",
+			    hertz(p->burst.pace.period));
+	p->burst.slowed_to = MAX(p->burst.slowed_to, p->burst.pace.period);
 	apply_rate(p);
 }
 
 static void govern(struct pipeline *p, bool behind)
 {
-	if (p->burst.period) {
-		if (behind)
-			slow_burst(p);
-		return;
-	}
 	int64_t before = p->governor.period;
 	if (!governor_is_due(&p->governor, clock_monotonic()))
 		return;
@@ -224,7 +218,9 @@ static void on_file(void *context, struct recording file)
 		p->lost_file = false;
 	}
 	advance(p, p->horizon);
-	if (!p->last_end)
+	if (p->burst.period && !p->last_end)
+		pace_burst(p, backlog.bytes, budget);
+	else if (!p->last_end)
 		govern(p, backlog.bytes >= BUDGETS_TO_SLOW * budget);
 }
 
@@ -369,7 +365,8 @@ void pipeline_set_burst(struct pipeline *p, int64_t period)
 	if (period == p->burst.period || p->last_end)
 		return;
 	p->burst.period = period;
-	p->burst.shortest = period ? p->burst.shortest : 0;
+	if (!period)
+		p->burst.pace = (struct pace){ 0 };
 	apply_rate(p);
 	log_info("%s %.4g Hz", period ? "a burst sets the rate to" : "the rate is back at",
 		 hertz(recorder_stats(p->recorder).period));

@@ -87,10 +87,12 @@ static void tend(void *context)
 		pipeline_catch_up(t->pipeline, needs.catch_up);
 	if (needs.next_look != INT64_MAX)
 		loop_schedule(t->loop, &t->timer, needs.next_look);
+	// What is added while it tidies may belong to a span that has not started yet.
+	int64_t hold = MIN(needs.hold - MILLISECOND, t->covered) + MILLISECOND;
 	if (!t->tidying.busy &&
-	    (t->untidy || (needs.hold > t->hold && history_stats(t->history).held_bytes))) {
+	    (t->untidy || (hold > t->hold && history_stats(t->history).held_bytes))) {
 		t->untidy = false;
-		t->hold = needs.hold;
+		t->hold = hold;
 		workers_submit(t->workers, &t->tidying);
 	}
 	// No ticket is added once it is ending, so they can be counted without the lock.

@@ -3,6 +3,7 @@
 
 #include "agent/pipeline/filter.h"
 #include "agent/pipeline/governor.h"
+#include "agent/pipeline/pace.h"
 #include "agent/pipeline/windows.h"
 #include "agent/record/sizes.h"
 #include "host/cpus.h"
@@ -122,6 +123,21 @@ TEST(the_governor_acts_only_on_lasting_cost)
 	}
 	struct governor slowest = governor_start(SECOND);
 	assert_false(governor_update(&slowest, (struct governor_reading){ .behind = true }));
+}
+
+TEST(a_burst_slows_while_the_backlog_grows_and_recovers_once_it_is_gone)
+{
+	// One file a second: the budgets that wait before it, and the period in ms afterwards.
+	static const int64_t steps[][2] = { { 2, 0 },  { 3, 2 },  { 4, 4 },  { 4, 4 },	{ 3, 4 },
+					    { 5, 8 },  { 6, 16 }, { 7, 20 }, { 8, 20 }, { 1, 20 },
+					    { 0, 10 }, { 0, 5 },  { 0, 2 },  { 0, 1 },	{ 0, 0 } };
+	struct pace pace = { 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		pace_update(&pace, (int64_t)(i + 1) * SECOND, 10 * steps[i][0], 10, MILLISECOND,
+			    PERIOD);
+		if (pace.period / MILLISECOND != steps[i][1])
+			fail_msg("step %zu", i);
+	}
 }
 
 TEST(sizes_suit_the_rate_and_the_room)
@@ -331,6 +347,8 @@ int main(void)
 		cmocka_unit_test(windows_follow_a_step_of_the_clock_but_not_its_jitter),
 		cmocka_unit_test(a_gap_is_shared_among_the_windows_that_it_crosses),
 		cmocka_unit_test(the_governor_acts_only_on_lasting_cost),
+		cmocka_unit_test(
+			a_burst_slows_while_the_backlog_grows_and_recovers_once_it_is_gone),
 		cmocka_unit_test(sizes_suit_the_rate_and_the_room),
 		cmocka_unit_test(rings_are_sized_for_bursts_within_a_total),
 		cmocka_unit_test(a_rule_allows_for_the_kernels_cut_of_a_name),
