@@ -305,14 +305,6 @@ bool selector_matches(const struct selector *selector, selector_lookup *lookup, 
 	return verdict == SELECTOR_YES;
 }
 
-bool selector_mentions(const struct selector *selector, const char *key)
-{
-	for (size_t i = 0; selector && i < selector->terms.count; i++)
-		if (strcmp(selector->terms.items[i].key, key) == 0)
-			return true;
-	return false;
-}
-
 const char *selector_key(const struct selector *selector, size_t at)
 {
 	return selector && at < selector->terms.count ? selector->terms.items[at].key : NULL;

@@ -32,8 +32,6 @@ enum selector_verdict { SELECTOR_NO, SELECTOR_YES, SELECTOR_TOO_COSTLY, SELECTOR
 enum selector_verdict selector_test(const struct selector *selector, selector_lookup *lookup,
 				    void *context, bool skip_absent);
 
-// Whether any of its terms tests this key.
-bool selector_mentions(const struct selector *selector, const char *key);
 // The key of its term number `at`, or NULL past the last.
 const char *selector_key(const struct selector *selector, size_t at);
 

@@ -155,6 +155,9 @@ def crowd(build: Path, folder: Path, sizes: dict[str, int]) -> Iterator[dict[str
             member = subprocess.Popen(
                 argv, stdin=pipe, stdout=pipe, cwd=folder, text=True, start_new_session=True
             )
+            if kind == "execs":  # They must keep their rate, whatever else runs.
+                with contextlib.suppress(PermissionError):
+                    os.sched_setscheduler(member.pid, os.SCHED_RR, os.sched_param(1))
             members[kind] = stack.enter_context(member)
             if not member.stdout or member.stdout.readline() != "ready\n":
                 sys.exit(f"cannot start {size} {kind}")
@@ -244,12 +247,17 @@ def main() -> int:
         parser.error("--rotations must be 0, or at least 100")
     build, problems = options.build.resolve(), []
     with tempfile.TemporaryDirectory(prefix="perfsnap-soak-") as folder:
-        if options.rotations:
+        if options.rotations and os.getpid() != 1:
+            # Any program that the machine starts would add to the caches, and look like growth.
+            apart = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", sys.executable]
+            if subprocess.call([*apart, *sys.argv, "--seconds=0"]):
+                problems.append("the long run")
+        elif options.rotations:
             print(
                 f"Rotating every 50 ms, for {options.rotations / 20:.0f} s or more.\n", flush=True
             )
             found = soak(build, Path(tempfile.mkdtemp(dir=folder)), options.rotations)
-            problems += [f"the long run: {problem}" for problem in found]
+            problems += found
         if options.seconds:
             print("\n| Load | Agent | perf | Helpers | Files | Total MB | Threads |")
             print("|---|---:|---:|---:|---:|---:|---:|", flush=True)
