@@ -82,9 +82,10 @@ struct module *module_open(struct workshop *shop, const char *path, struct found
 
 bool module_is_current(struct module *module, struct workshop *shop)
 {
-	if (module->file.fd >= 0 &&
+	if (module->file.fd >= 0 && (shop->live || module->checked_round != shop->round) &&
 	    (!is_same(&module->file) || (module->debug.fd >= 0 && !is_same(&module->debug))))
 		module_close(module, shop);
+	module->checked_round = shop->round;
 	return module->file.fd >= 0;
 }
 

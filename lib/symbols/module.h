@@ -42,7 +42,7 @@ struct module {
 	bool wants_debug; // It has no DWARF, and says where some might be.
 	bool wants_alt; // Its own DWARF refers to a dwz file that has not been found.
 	uint8_t faults; // After one the parser is not asked for DWARF, and after two for nothing.
-	uint32_t timed_round;
+	uint32_t checked_round, timed_round;
 	int64_t spent; // In timed_round.
 
 	// By the key of a process's root: a module with the debug file found there, or this one.
@@ -57,7 +57,8 @@ void module_destroy(struct module *module, struct workshop *shop);
 struct module *module_open(struct workshop *shop, const char *path, struct found *found);
 void module_close(struct module *module, struct workshop *shop);
 
-// Whether it is open and its file is as it was. One whose file has changed is closed.
+// Whether it is open and its file is as it was. One whose file has changed is closed. Unless the
+// fold is live, the file is looked at once a round.
 bool module_is_current(struct module *module, struct workshop *shop);
 
 // Has the parser use a debug file or a dwz file, if it is the right one. Takes found->file.fd then.
