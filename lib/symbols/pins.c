@@ -49,8 +49,13 @@ struct pins *pins_create(int64_t keep, struct error *err)
 
 void pins_destroy(struct pins *pins)
 {
-	if (!pins || !opener_destroy(pins->opener))
+	static struct pins *volatile abandoned __attribute__((used)); // So that it is no leak.
+	if (!pins)
 		return;
+	if (!opener_destroy(pins->opener)) {
+		abandoned = pins;
+		return;
+	}
 	map_each(slot, &pins->by_file) {
 		struct pin *pin = (struct pin *)(uintptr_t)slot->value;
 		fd_release(&pin->file.fd);
