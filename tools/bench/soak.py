@@ -19,7 +19,8 @@ from pathlib import Path
 
 MB = 1e6
 BOUND_ON_TWO_CPUS = 150 * MB
-BOUND_FOR_EACH_FURTHER_CPU = 6 * MB
+BOUND_FOR_EACH_FURTHER_CPU = 24 * MB
+BOUND_WITHOUT_BURSTS = 6 * MB
 ALLOWED_MEMORY_GROWTH = 2 * MB
 ALLOWED_DESCRIPTOR_GROWTH = 8
 FREQUENCY = 49
@@ -31,7 +32,7 @@ LOADS = [
     ("5,000 threads", {"threads": 5000}, 1),
     ("1,000 execs a second", {"execs": 1000}, 1),
     ("All three", ALL_THREE, 1),
-    ("All three, at 8 times the rate", ALL_THREE, 8),
+    ("All three, 8 times the rate, no bursts", ALL_THREE, 8),
 ]
 CHURN = {"execs": 100, "fresh": 10}
 
@@ -59,6 +60,12 @@ def status_of(pid: int) -> dict[str, int]:
     """The numbers in /proc/PID/status, with sizes in bytes."""
     rows = re.findall(r"^(\w+):\s+(\d+)( kB)?$", Path(f"/proc/{pid}/status").read_text(), re.M)
     return {name: int(value) * (1024 if unit else 1) for name, value, unit in rows}
+
+
+def ring_bytes(pid: int) -> int:
+    """The kernel counts perf events' buffers in nobody's resident size."""
+    rows = re.findall(r"^(\w+)-(\w+) .*\[perf_event", Path(f"/proc/{pid}/maps").read_text(), re.M)
+    return sum(int(end, 16) - int(start, 16) for start, end in rows)
 
 
 @contextlib.contextmanager
@@ -207,7 +214,8 @@ def measure_crowd(
     build: Path, folder: Path, load: tuple[str, dict[str, int], int], seconds: float
 ) -> list[str]:
     name, tasks, multiple = load
-    with running_agent(build, folder, "--frequency", str(FREQUENCY * multiple)) as agent:
+    flags = ["--frequency", str(FREQUENCY * multiple), *["--max-frequency", "0"] * (multiple > 1)]
+    with running_agent(build, folder, *flags) as agent:
         before = agent.read()
         with crowd(build, folder, tasks) as reached:
             began = time.monotonic()
@@ -215,19 +223,22 @@ def measure_crowd(
             metrics = agent.metrics()
         # The agent's size peaks while it folds, which readings would miss.
         agent_peak = status_of(agent.pid)["VmHWM"]
+        rings = ring_bytes(agent.pid) + ring_bytes(int(metrics["perf_pid"]))
     perf, helpers, files = (
         max(getattr(reading, part) for reading in readings) for part in ("perf", "helpers", "files")
     )
-    total = agent_peak + perf + helpers + files
+    parts = (agent_peak, perf, helpers, rings, files)
+    total = sum(parts)
     threads = sorted({reading.threads for reading in (before, *readings)})
-    sizes = " | ".join(f"{size / MB:.1f}" for size in (agent_peak, perf, helpers, files, total))
+    sizes = " | ".join(f"{size / MB:.1f}" for size in (*parts, total))
     print(f"| {name} | {sizes} | {', '.join(map(str, threads))} |")
 
     problems = check_delivery(metrics)
     if round(metrics["frequency_hertz"]) != FREQUENCY * multiple:
         problems.append("folding fell behind, and the rate was lowered")
     further_cpus = max((os.cpu_count() or 1) * multiple - 2, 0)
-    if total > BOUND_ON_TWO_CPUS + further_cpus * BOUND_FOR_EACH_FURTHER_CPU:
+    each = BOUND_WITHOUT_BURSTS if multiple > 1 else BOUND_FOR_EACH_FURTHER_CPU
+    if total > BOUND_ON_TWO_CPUS + further_cpus * each:
         problems.append("memory passed its bound")
     for kind, rate in reached.items():
         if rate < 0.98 * tasks[kind]:
@@ -259,8 +270,8 @@ def main() -> int:
             found = soak(build, Path(tempfile.mkdtemp(dir=folder)), options.rotations)
             problems += found
         if options.seconds:
-            print("\n| Load | Agent | perf | Helpers | Files | Total MB | Threads |")
-            print("|---|---:|---:|---:|---:|---:|---:|", flush=True)
+            print("\n| Load | Agent | perf | Helpers | Rings | Files | Total MB | Threads |")
+            print("|---|---:|---:|---:|---:|---:|---:|---:|", flush=True)
             for load in LOADS:
                 own = Path(tempfile.mkdtemp(dir=folder))
                 found = measure_crowd(build, own, load, options.seconds)
