@@ -15,7 +15,7 @@ INLINE void Till::ring(long price)
 {
 	counter += price; // ring works
 }
-}
+} // namespace
 
 template <typename T> struct Basket {
 	INLINE void pay(T price)
@@ -44,7 +44,7 @@ __attribute__((noinline)) void browse(int rounds)
 	};
 	Local::look(rounds);
 }
-}
+} // namespace shop
 
 int main(int argc, char **argv)
 {
