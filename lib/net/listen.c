@@ -127,7 +127,10 @@ int listen_unix(const char *path, mode_t mode, struct error *err)
 	SCOPED(fd_release) int fd = socket(AF_UNIX, STREAM, 0);
 	if (fd < 0 || fchmod(fd, mode) < 0 || bind(fd, &address.any, sizeof(address.local)) < 0 ||
 	    listen(fd, SOMAXCONN) < 0 || fchmodat(AT_FDCWD, path, mode, 0) < 0) {
-		error_format(err, errno, "listen on %s: %m", path);
+		error_format(err, errno, "listen on %s: %m%s", path,
+			     errno == EADDRINUSE ? ". Another program listens there, or it is not "
+						   "a socket; choose another path"
+						 : "");
 		return -1;
 	}
 	return fd_take(&fd);

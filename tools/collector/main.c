@@ -140,6 +140,8 @@ static int run(const struct settings *settings, struct collector *collector)
 	sigemptyset(&endings);
 	sigaddset(&endings, SIGTERM);
 	sigaddset(&endings, SIGINT);
+	if (signal(SIGHUP, SIG_IGN) != SIG_IGN) // Unless it runs under nohup.
+		sigaddset(&endings, SIGHUP);
 	sigprocmask(SIG_BLOCK, &endings, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);

@@ -19,6 +19,8 @@ static bool lock_folder(struct store *store, struct error *err)
 	store->folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (store->folder < 0)
 		return error_set(err, errno, "open folder %s: %m", path);
+	if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0)
+		return error_set(err, errno, "write in %s: %m", path);
 	if (flock(store->folder, LOCK_EX | LOCK_NB) < 0)
 		return errno == EWOULDBLOCK
 			       ? error_set(err, EBUSY, "another collector is using %s", path)
