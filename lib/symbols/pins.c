@@ -47,9 +47,10 @@ struct pins *pins_create(int64_t keep, struct error *err)
 	return pins;
 }
 
+static struct pins *volatile abandoned; // Left to a blocked thread, and so not a leak.
+
 void pins_destroy(struct pins *pins)
 {
-	static struct pins *volatile abandoned __attribute__((used)); // So that it is no leak.
 	if (!pins)
 		return;
 	if (!opener_destroy(pins->opener)) {

@@ -21,6 +21,8 @@ static __attribute__((noinline)) void hot(long rounds, long step) // hot starts
 
 #define TIMES_8(code) code code code code code code code code
 
+void discarded(void);
+
 // Once it is discarded its DWARF starts at 0, and it is long enough to reach over the real code.
 void discarded(void)
 {

@@ -1,5 +1,6 @@
 // Calls through every kind of stub. It needs no C library, so that it can be built for any machine.
 int first(void), second(void), address_taken(void);
+long use(void);
 
 static int plain(void)
 {
