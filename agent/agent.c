@@ -11,8 +11,8 @@
 #include "agent/site.h"
 #include "agent/trigger/lookout.h"
 #include "agent/uplink/uplink.h"
-#include "agent/watch/watcher.h"
 #include "base/units.h"
+#include "fold/watcher.h"
 
 #define LONGEST_STEP (5 * MINUTE) // Of folding. Past it the agent is unhealthy.
 #define PIN_MARGIN (30 * SECOND) // For a file to wait its turn to be folded.
@@ -103,7 +103,8 @@ static void on_perf_started(void *context)
 	struct agent *agent = context;
 	struct error err;
 	if (agent->watcher ? !watcher_reopen(agent->watcher, &err)
-			   : !(agent->watcher = watcher_create(agent->loop, agent->pins, &err)))
+			   : !(agent->watcher =
+				       watcher_create(agent->loop, agent->pins, WATCHER_ALL, &err)))
 		log_every(
 			HOUR, LOG_LEVEL_WARNING,
 			"%s; binaries that are gone before their samples are folded give no names",

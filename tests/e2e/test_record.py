@@ -43,6 +43,14 @@ def test_it_holds_every_descendant_and_nothing_else(spinners, tmp_path):
     assert all("main" in frames for frames in stacks if "hot_b" in frames)
 
 
+def test_a_program_that_is_deleted_or_replaced_keeps_its_names(spinners, tmp_path):
+    script = f"for name in a b a b; do cp {spinners}/$name brief; ./brief 100; rm brief; done"
+    stacks = parse_folded(perfsnap("record", "--", "sh", "-c", script, cwd=tmp_path).stdout)
+    assert hot_functions(stacks) == {"hot_a", "hot_b"}
+    unnamed = sum(count for frames, count in stacks.items() if frames[-1].startswith("brief+"))
+    assert unnamed < 10, stacks
+
+
 @pytest.mark.parametrize(
     ("command", "status", "said"),
     [

@@ -8,6 +8,7 @@
 #include "tools/cli/flags.h"
 #include "tools/cli/local.h"
 #include "tools/cli/progress.h"
+#include "tools/cli/record/pinner.h"
 #include "tools/cli/record/sampler.h"
 #include "tools/cli/record/tail.h"
 #include "tools/cli/record/target.h"
@@ -35,6 +36,7 @@ struct run {
 	const struct settings *settings;
 	struct target target;
 	struct sampler sampler;
+	struct pinner pinner;
 	struct tail tail;
 	struct selector *selector;
 	int64_t start, end, wall_offset;
@@ -44,6 +46,7 @@ struct run {
 static void run_deinit(struct run *run)
 {
 	tail_deinit(&run->tail);
+	pinner_deinit(&run->pinner);
 	sampler_deinit(&run->sampler);
 	target_deinit(&run->target);
 	selector_destroy(run->selector);
@@ -68,6 +71,9 @@ static bool begin(struct run *run, const struct flags *flags, struct error *err)
 					 s->stacks == STACKS_FP ? 0 : s->stack_size / 8 * 8 };
 	if (!sampler_init(&run->sampler, &sampling, err))
 		return false;
+	// After perf, whose rings have the first claim on locked memory.
+	if (!pinner_init(&run->pinner, run->target.pid, err))
+		log_info("note: binaries that are soon deleted may give no names: %s", err->text);
 	run->start = clock_monotonic();
 	run->wall_offset = clock_wall() - run->start;
 	run->selector = selector_create("process!=\"" TARGET_WAITING_NAME "\"", err);
@@ -78,7 +84,8 @@ static bool begin(struct run *run, const struct flags *flags, struct error *err)
 		view.since = run->start + run->wall_offset;
 		view.until = view.since + s->length;
 	}
-	struct tail_spec folding = { run->sampler.stream, sampling.period, run->wall_offset, view };
+	struct tail_spec folding = { run->sampler.stream, sampling.period, run->wall_offset, view,
+				     run->pinner.pins };
 	return tail_init(&run->tail, &folding, err);
 }
 

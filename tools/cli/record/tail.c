@@ -17,7 +17,9 @@
 
 bool tail_init(struct tail *tail, const struct tail_spec *spec, struct error *err)
 {
-	struct fold_options options = { .live = true, .no_inline = spec->view.no_inline };
+	struct fold_options options = { .live = true,
+					.no_inline = spec->view.no_inline,
+					.pins = spec->pins };
 	*tail = (struct tail){ folder_create(&options, err), merge_create(&spec->view),
 			       spec->stream };
 	if (!tail->folder)

@@ -1,4 +1,4 @@
-#include "agent/watch/watcher.h"
+#include "fold/watcher.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -25,6 +25,7 @@ struct ring {
 struct watcher {
 	struct loop *loop;
 	struct pins *pins;
+	pid_t pid;
 	VEC(struct ring) rings;
 	size_t page_bytes, ring_bytes;
 	struct loop_watch all; // An epoll of the rings, so that one call stops or starts listening.
@@ -123,6 +124,8 @@ static bool open_ring(struct watcher *watcher, int cpu, struct error *err)
 		.size = sizeof(attr),
 		.config = PERF_COUNT_SW_DUMMY,
 		.sample_type = PERF_SAMPLE_TIME,
+		.inherit = watcher->pid != WATCHER_ALL,
+		.exclude_kernel = watcher->pid != WATCHER_ALL,
 		.mmap = 1,
 		.mmap2 = 1,
 		.sample_id_all = 1,
@@ -132,7 +135,8 @@ static bool open_ring(struct watcher *watcher, int cpu, struct error *err)
 		.clockid = CLOCK_MONOTONIC,
 	};
 	SCOPED(fd_release)
-	int fd = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	int fd = (int)syscall(SYS_perf_event_open, &attr, watcher->pid, cpu, -1,
+			      PERF_FLAG_FD_CLOEXEC);
 	if (fd < 0)
 		return errno == ENODEV ||
 		       errno == EINVAL || // It is offline, or there is no such CPU.
@@ -170,12 +174,13 @@ bool watcher_reopen(struct watcher *watcher, struct error *err)
 	return watcher->rings.count || error_set(err, ENODEV, "no CPU takes a perf event");
 }
 
-struct watcher *watcher_create(struct loop *loop, struct pins *pins, struct error *err)
+struct watcher *watcher_create(struct loop *loop, struct pins *pins, pid_t pid, struct error *err)
 {
 	struct watcher *watcher = mem_zeroed(1, sizeof(*watcher));
 	size_t page = (size_t)sysconf(_SC_PAGESIZE);
 	*watcher = (struct watcher){ loop,
 				     pins,
+				     pid,
 				     .page_bytes = page,
 				     .ring_bytes = MAX(page, RING_BYTES),
 				     .all = { epoll_create1(EPOLL_CLOEXEC), on_ready, watcher },

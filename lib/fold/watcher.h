@@ -2,13 +2,18 @@
 // of its own on each CPU, which takes no samples, and it costs nothing while nothing is mapped.
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/loop.h"
 #include "symbols/pins.h"
 
 struct watcher;
 
-// Borrows both. NULL means *err is set.
-struct watcher *watcher_create(struct loop *loop, struct pins *pins, struct error *err);
+#define WATCHER_ALL (-1)
+
+// Watches one thread and what it starts from now on, which takes no privilege, or with WATCHER_ALL
+// the whole machine. Borrows the loop and the pins. NULL means *err is set.
+struct watcher *watcher_create(struct loop *loop, struct pins *pins, pid_t pid, struct error *err);
 void watcher_destroy(struct watcher *watcher); // Accepts NULL.
 
 // Opens its events anew. A CPU that has come online has none, or a dead one.
