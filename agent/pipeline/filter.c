@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "agent/pipeline/recount.h"
 #include "base/text.h"
+#include "profile/recount.h"
 #include "profile/view.h"
 
 typedef VEC(struct selector *) selector_list;

@@ -1,10 +1,10 @@
 #include "agent/trigger/extract.h"
 
-#include "agent/pipeline/recount.h"
 #include "agent/trigger/coarsen.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "profile/recount.h"
 #include "profile/snapshot.h"
 #include "profile/view.h"
 

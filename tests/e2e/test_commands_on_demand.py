@@ -229,6 +229,11 @@ def test_no_name_leads_out_of_the_root(agent, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["a"]
 
 
+def test_a_stop_without_a_start_is_explained(agent, tmp_path):
+    said = run(HOOK, "stop", tmp_path, "q").stderr
+    assert f"q is not profiled: it is not open under {tmp_path}: it was not started" in said
+
+
 def test_a_failure_to_profile_warns_unless_strict(tmp_path, private, monkeypatch):
     monkeypatch.setenv("PERFSNAP_PERF", "/no/such/perf")
     assert "/no/such/perf is not a program" in run(HOOK, "start", tmp_path, "q").stderr

@@ -13,7 +13,7 @@ import pytest
 
 from support import snapshots
 from support.programs import CLI, CORPUS, needs_corpus, parse_folded, perfsnap, running
-from support.snapshots import SECOND, Sample, Snapshot
+from support.snapshots import SECOND, Frame, Sample, Snapshot
 
 T0 = 1_767_323_040 * SECOND  # 2026-01-02T03:04:00Z
 
@@ -185,6 +185,16 @@ def test_info_and_convert_say_what_is_missing(tmp_path):
     assert "2026-01-02T03:04:00.000Z to 2026-01-02T03:04:10.000Z (10s)" in text
     for said in (text, perfsnap("convert", path).stderr):
         assert "lost_records" in said and "gap" in said and "slowed" in said
+
+
+def test_only_the_chosen_samples_cause_a_warning_about_stacks(tmp_path):
+    made = snapshot(losses={"truncated_stacks": 1, "unnamed_frames": 1})
+    frames = [Frame("[truncated]", kind=2), Frame("", module="/bin/other", address=16)]
+    made.samples.append(Sample(frames, T0 + 7 * SECOND, "other", 2, 2))
+    path = tmp_path / "a.snap"
+    path.write_bytes(snapshots.encode(made))
+    assert "truncated_stacks 1, unnamed_frames 1" in perfsnap("convert", path).stderr
+    assert perfsnap("convert", path, "--select", "process=app").stderr == ""
 
 
 def test_info_marks_a_damaged_input():

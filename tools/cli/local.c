@@ -99,8 +99,8 @@ bool local_parse_answer(const char *socket, struct buf *answer, struct buf *body
 	}
 	SCOPED(buf_deinit) struct buf said = { 0 };
 	text_append_clean(&said, start, MIN(size, MAX_EXCERPT));
-	return error_set(err, EPROTO, "the agent at %s answered %ld: %s", socket, status,
-			 text_trim(buf_text(&said)));
+	return error_set(err, status == 404 ? ESRCH : EPROTO, "the agent at %s answered %ld: %s",
+			 socket, status, text_trim(buf_text(&said)));
 }
 
 bool local_post(const struct local_request *request, struct buf *body, struct error *err)

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "profile/recount.h"
 
 #define MAX_NOTICES 3
 
@@ -26,22 +27,29 @@ void report_notices(const struct profile *profile, bool all)
 }
 
 // Lost samples, nodes and gaps always count. Blemishes, such as cut stacks, count from 1 in 20
-// samples.
+// samples or frames. Those of stacks are counted anew, since a view leaves the losses of all that
+// it was cut from.
 void report_losses(const struct profile *profile)
 {
 	SCOPED(buf_deinit) struct buf line = { 0 };
-	double samples = 0;
-	vec_each(sample, &profile->samples)
-		samples += (double)sample->count;
+	struct stack_flaws own = recount_stack_flaws(profile);
 	vec_each(loss, &profile->losses) {
 		const char *name = profile_text(profile, loss->name);
+		uint64_t count = loss->count, among = own.samples;
+		if (strcmp(name, "truncated_stacks") == 0) {
+			count = MIN(count, own.truncated_stacks);
+		} else if (strcmp(name, "unnamed_frames") == 0) {
+			count = MIN(count, own.unnamed_frames);
+			among = own.frames;
+		}
 		if (text_starts_with(name, "lost_") || strcmp(name, "unanswered_nodes") == 0 ||
-		    (double)loss->count * 20 >= samples)
-			buf_printf(&line, ", %s %" PRIu64, name, loss->count);
+		    (count && (double)count * 20 >= (double)among))
+			buf_printf(&line, ", %s %" PRIu64, name, count);
 	}
 	if (profile->gaps.count)
 		buf_printf(&line, ", gaps %zu", profile->gaps.count);
 	if (line.size)
-		log_warning("the profile of %.0f samples comes from data that is incomplete: %s",
-			    samples, buf_text(&line) + 2);
+		log_warning("the profile of %" PRIu64
+			    " samples comes from data that is incomplete: %s",
+			    own.samples, buf_text(&line) + 2);
 }

@@ -103,6 +103,12 @@ static bool stop(const struct hook *hook, struct error *err)
 		return error_set(
 			err, ESRCH,
 			"no agent has this span: it was not started, or its agent has ended");
+	if (!profile &&
+	    err->code == ESRCH) // The agent's words would name the key, which is a hash.
+		return error_set(err, ESRCH,
+				 "it is not open under %s: it was not started there, was stopped "
+				 "already or timed out, or the agent has restarted",
+				 hook->root);
 	if (!profile)
 		return false;
 	SCOPED(buf_deinit) struct buf title = { 0 };

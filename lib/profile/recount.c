@@ -1,7 +1,7 @@
-#include "agent/pipeline/recount.h"
+#include "profile/recount.h"
 
 struct flaws {
-	uint32_t unnamed;
+	uint32_t frames, unnamed;
 	bool truncated;
 };
 
@@ -17,7 +17,7 @@ static void set_loss(struct profile *profile, const char *name, uint64_t count)
 	vec_free(&before);
 }
 
-void recount_stack_losses(struct profile *profile)
+struct stack_flaws recount_stack_flaws(const struct profile *profile)
 {
 	SCOPED(mem_release) struct flaws *flaws = mem_zeroed(profile->stacks.count, sizeof(*flaws));
 	for (size_t i = 1; i < profile->stacks.count; i++) {
@@ -25,15 +25,24 @@ void recount_stack_losses(struct profile *profile)
 		const struct profile_frame *frame = &profile->frames.items[stack.frame];
 		uint32_t name = profile->functions.items[frame->function].name;
 		flaws[i] = flaws[stack.parent];
+		flaws[i].frames += !(frame->flags & FRAME_INLINED);
 		flaws[i].unnamed += !name && !(frame->flags & FRAME_INLINED);
 		flaws[i].truncated |= frame->kind == FRAME_MARKER &&
 				      strcmp(profile_text(profile, name), "[truncated]") == 0;
 	}
-	uint64_t truncated = 0, unnamed = 0;
+	struct stack_flaws sum = { 0 };
 	vec_each(sample, &profile->samples) {
-		truncated += sample->count * flaws[sample->stack].truncated;
-		unnamed += sample->count * flaws[sample->stack].unnamed;
+		sum.samples += sample->count;
+		sum.truncated_stacks += sample->count * flaws[sample->stack].truncated;
+		sum.frames += sample->count * flaws[sample->stack].frames;
+		sum.unnamed_frames += sample->count * flaws[sample->stack].unnamed;
 	}
-	set_loss(profile, "truncated_stacks", truncated);
-	set_loss(profile, "unnamed_frames", unnamed);
+	return sum;
+}
+
+void recount_stack_losses(struct profile *profile)
+{
+	struct stack_flaws flaws = recount_stack_flaws(profile);
+	set_loss(profile, "truncated_stacks", flaws.truncated_stacks);
+	set_loss(profile, "unnamed_frames", flaws.unnamed_frames);
 }
