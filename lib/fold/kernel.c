@@ -11,8 +11,17 @@
 
 #define CORE_PREFIX "[kernel.kallsyms]"
 
+static void drop_changes(struct kernel *kernel)
+{
+	vec_each(change, &kernel->changes)
+		free(change->name);
+	vec_free(&kernel->changes);
+}
+
 void kernel_forget_symbols(struct kernel *kernel)
 {
+	drop_changes(kernel);
+	kernel->standing_in = false;
 	sites_deinit(&kernel->sites);
 	kallsyms_destroy(kernel->table);
 	kernel->table = NULL;
@@ -81,6 +90,42 @@ static void read_cached_table(struct kernel *kernel)
 	read_table(kernel, open(path, O_RDONLY | O_CLOEXEC), NULL);
 }
 
+static void align_table(struct kernel *kernel)
+{
+	uint64_t anchor = kallsyms_anchor(kernel->table, kernel->anchor_name);
+	kernel->shift = anchor && kernel->anchor ? anchor - kernel->anchor : 0;
+	kernel->core_only |= kernel->shift != 0;
+}
+
+static void change_table(struct kernel *kernel, uint64_t address, uint32_t size, const char *name)
+{
+	if (!kernel->table || kernel->core_only)
+		return;
+	if (name)
+		kallsyms_add(kernel->table, address, size, name);
+	else
+		kallsyms_remove(kernel->table, address);
+}
+
+// The sites so far are all of the kernel proper, and stay right.
+static void replace_stand_in(struct kernel *kernel)
+{
+	struct kallsyms *copy = kernel->table;
+	kernel->table = NULL;
+	kernel->standing_in = false;
+	read_own_table(kernel);
+	if (kernel->table) {
+		kallsyms_destroy(copy);
+		kernel->core_only = false;
+		align_table(kernel);
+	} else {
+		kernel->table = copy;
+	}
+	vec_each(change, &kernel->changes)
+		change_table(kernel, change->address, change->size, change->name);
+	drop_changes(kernel);
+}
+
 static void load(struct kernel *kernel)
 {
 	kernel->table_tried = true;
@@ -102,19 +147,18 @@ static void load(struct kernel *kernel)
 	} else if (kernel->live) {
 		kernel->problem = "kernel frames have no names, as /proc/kallsyms cannot be read";
 		read_own_table(kernel);
-	} else if (kernel_is_ours(kernel) && (kernel->same_boot || kernel->anchor)) {
-		read_own_table(kernel);
-		kernel->core_only = !kernel->same_boot;
 	} else {
+		bool ours = kernel_is_ours(kernel) && (kernel->same_boot || kernel->anchor);
 		read_cached_table(kernel);
-		kernel->core_only = true;
+		kernel->standing_in = kernel->table && ours && kernel->same_boot;
+		kernel->core_only = kernel->table || !kernel->same_boot;
+		if (ours && !kernel->table)
+			read_own_table(kernel);
 	}
 	if (!kernel->table)
 		return;
 	kernel->problem = NULL;
-	uint64_t anchor = kallsyms_anchor(kernel->table, kernel->anchor_name);
-	kernel->shift = anchor && kernel->anchor ? anchor - kernel->anchor : 0;
-	kernel->core_only |= kernel->shift != 0;
+	align_table(kernel);
 }
 
 void kernel_map(struct kernel *kernel, const struct perf_mapping *mapping)
@@ -148,13 +192,23 @@ void kernel_change_symbol(struct kernel *kernel, const struct perf_ksymbol *symb
 {
 	if (!kernel->table_tried)
 		load(kernel);
-	if (!kernel->table || kernel->core_only)
+	const char *name = symbol->removed ? NULL : symbol->name;
+	if (kernel->standing_in && kernel->changes.count == KERNEL_MAX_CHANGES)
+		replace_stand_in(kernel);
+	if (kernel->standing_in) {
+		vec_push(&kernel->changes,
+			 (struct kernel_change){ symbol->address, symbol->size,
+						 name ? mem_printf("%.512s", name) : NULL });
 		return;
-	if (symbol->removed)
-		kallsyms_remove(kernel->table, symbol->address);
-	else
-		kallsyms_add(kernel->table, symbol->address, symbol->size, symbol->name);
+	}
+	change_table(kernel, symbol->address, symbol->size, name);
 	sites_clear(&kernel->sites);
+}
+
+static bool find_symbol(struct kernel *kernel, uint64_t address, struct kernel_symbol *symbol)
+{
+	return kernel->table && kallsyms_find(kernel->table, address + kernel->shift, symbol) &&
+	       !(symbol->module && kernel->core_only);
 }
 
 struct site *kernel_look_up(struct kernel *kernel, uint64_t address)
@@ -164,8 +218,12 @@ struct site *kernel_look_up(struct kernel *kernel, uint64_t address)
 	struct sites *sites = &kernel->sites;
 	struct site *site = sites_add(sites, address, 0, NULL);
 	struct kernel_symbol symbol = { 0 };
-	if (kernel->table && kallsyms_find(kernel->table, address + kernel->shift, &symbol) &&
-	    !(symbol.module && kernel->core_only)) {
+	bool found = find_symbol(kernel, address, &symbol);
+	if (!found && kernel->standing_in) {
+		replace_stand_in(kernel);
+		found = find_symbol(kernel, address, &symbol);
+	}
+	if (found) {
 		site->frames[0].name = sites_text(sites, symbol.name);
 		if (symbol.module) {
 			SCOPED(mem_release) char *owner = mem_printf("[%s]", symbol.module);

@@ -6,11 +6,18 @@
 #include "symbols/sites.h"
 
 #define KERNEL_MAX_MODULES 4096
+#define KERNEL_MAX_CHANGES 16384
 #define KERNEL_MAX_CACHE_BYTES (2 * MIB)
 
 struct kernel_module {
 	uint64_t start, end;
 	char name[64]; // "[ext4]"
+};
+
+struct kernel_change {
+	uint64_t address;
+	uint32_t size;
+	char *name; // NULL for a removal.
 };
 
 // All zeros, and then the first group as it applies.
@@ -30,6 +37,10 @@ struct kernel {
 	struct kallsyms *table;
 	bool table_tried;
 	bool core_only; // The table is of another boot, whose modules lay elsewhere.
+	// perf's saved copy stands in for /proc/kallsyms, which takes four times as long to read,
+	// until an address lies outside the kernel proper. Changes to the symbols wait till then.
+	bool standing_in;
+	VEC(struct kernel_change) changes;
 	uint64_t shift; // From the recording's addresses to the table's.
 	struct buf live_modules;
 	const char *problem; // Why there are no names, once some were needed. Static.

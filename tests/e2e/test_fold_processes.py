@@ -1,12 +1,16 @@
 """Samples go to the right process and mappings, whatever the order of the records."""
 
 import json
+import os
+import platform
+import struct
 
 import pytest
 
 from support import perfdata
 from support.perfdata import MISC_FLAG, SECOND, Program, Recording, folded
 from support.programs import perfsnap
+from support.spin import record
 
 # Above any real pid, so that /proc has nothing to add.
 P, Q, T = 5_000_001, 5_000_002, 5_000_003
@@ -165,6 +169,29 @@ def test_kernel_symbols_follow_the_kernel_and_bpf_programs(fold, tmp_path):
         r.sample(0, program + 4, text + moved + 0x108, mode=perfdata.KERNEL)
         leaves = ["[kernel]"] if moved else ["bpf_prog_1_first", "bpf_prog_2_second", "[kernel]"]
         assert set(fold(r, "--kallsyms", symbols)) == {f"swapper;read_[k];{n}_[k]" for n in leaves}
+
+
+@pytest.mark.perf
+def test_perfs_copy_of_kallsyms_serves_until_an_address_is_outside_the_kernel(tmp_path):
+    path = record(tmp_path / "real.data", "dd", "if=/dev/zero", "of=/dev/null", "count=50000")
+    (copy,) = tmp_path.glob(".debug/*kernel.kallsyms*/*/kallsyms")
+    copy.write_text(copy.read_text().replace(" vfs_read\n", " read_by_the_copy\n"))
+    home = {**os.environ, "HOME": str(tmp_path)}
+    assert any(";read_by_the_copy_[k]" in stack for stack in folded(path, env=home))
+
+    listed = {row[2]: int(row[0], 16) for row in map(str.split, copy.read_text().splitlines())}
+    text, program = listed["_text"], 0xFFFFFFFFFF000000
+    r = Recording(release=platform.release())
+    fields = (text, 1 << 24, text, 20, bytes.fromhex(copy.parent.name), 5, 2)
+    body = struct.pack("<iiQQQI20sII", -1, 0, *fields) + perfdata.padded("[kernel.kallsyms]_text")
+    r.add(10, body, 0, perfdata.KERNEL | 1 << 14)  # A mapping with a build id.
+    r.ksymbol(program, 64, "bpf_prog_1")
+    r.sample(0, listed["read_by_the_copy"] + 4, mode=perfdata.KERNEL)
+    r.sample(0, program + 4, listed["read_by_the_copy"] + 9, mode=perfdata.KERNEL)
+    assert set(folded(r.write(tmp_path / "perf.data"), env=home)) == {
+        "swapper;read_by_the_copy_[k]",
+        "swapper;vfs_read_[k];bpf_prog_1_[k]",
+    }
 
 
 def test_hidden_kernel_addresses_leave_the_user_stack(a, tmp_path):
