@@ -22,23 +22,22 @@ class Case:
     title: str
     record: list[str]
     least_samples: int
+    settings: list[list[str]]  # Each is given to all three programs.
 
 
 CASES = [
-    Case("frame pointers", ["-g", "-F", "10000"], ENOUGH_SAMPLES),
-    Case("16 KiB stack copies", ["--call-graph=dwarf,16384", "-F", "999"], 5000),
+    Case("frame pointers", ["-g", "-F", "10000"], ENOUGH_SAMPLES, [[], ["--no-inline"]]),
+    Case("16 KiB stack copies", ["--call-graph=dwarf,16384", "-F", "999"], 5000, [["--no-inline"]]),
 ]
 
 
-def commands(perfsnap: str, path: pathlib.Path) -> dict[str, list[str]]:
-    convert = [perfsnap, "convert", str(path), "-f", "folded"]
+def commands(perfsnap: str, path: pathlib.Path) -> list[list[str]]:
     report = ["perf", "report", "--stdio", "--no-children", "-g", "folded,0,caller,count"]
-    return {
-        "perfsnap convert --no-inline": [*convert, "--no-inline"],
-        "perfsnap convert": convert,
-        "perf report -g folded --no-inline": [*report, "--no-inline", "-i", str(path)],
-        "perf script --no-inline": ["perf", "script", "--no-inline", "-i", str(path)],
-    }
+    return [
+        [perfsnap, "convert", str(path), "-f", "folded"],
+        [*report, "-i", str(path)],
+        ["perf", "script", "-i", str(path)],
+    ]
 
 
 def cpu_seconds(command: list[str]) -> float:
@@ -53,7 +52,7 @@ def cpu_seconds(command: list[str]) -> float:
 
 def record(case: Case, perfsnap: str, path: pathlib.Path) -> int:
     """Records the mixed load, for longer if need be, and returns the number of samples."""
-    flags = ["-q", "-e", "cpu-clock", "-m", "16M", "--no-buildid-cache", "-o", str(path)]
+    flags = ["-q", "-e", "cpu-clock", "-m", "16M", "-o", str(path)]
     for scale in (1, 2, 4, 8):
         load = mixed_load.prepare(path.parent, scale)
         subprocess.run(["perf", "record", *flags, *case.record, "--", *load], check=True)
@@ -64,26 +63,30 @@ def record(case: Case, perfsnap: str, path: pathlib.Path) -> int:
     sys.exit(f"{case.title}: the kernel gave only {samples} samples")
 
 
+def compare(title: str, programs: list[list[str]], runs: int) -> float:
+    """Prints a row, and returns how many times faster the first is than the best of the others."""
+    rounds = [[cpu_seconds(command) for command in programs] for _ in range(runs)]
+    times = list(zip(*rounds, strict=True))
+    ours, *theirs = (float(statistics.median(seconds)) for seconds in times)
+    cells = (f"{statistics.median(t):.2f} ({min(t):.2f} to {max(t):.2f})" for t in times)
+    print(f"| {title} | {' | '.join(cells)} | {min(theirs) / ours:.1f} |", flush=True)
+    return min(theirs) / ours
+
+
 def measure(case: Case, perfsnap: str, runs: int) -> float:
-    """Prints the case's rows, and returns the ratio that the target is for."""
+    """Returns the lowest of the case's ratios."""
     with tempfile.TemporaryDirectory() as folder:
         path = pathlib.Path(folder, "perf.data")
-        samples = record(case, perfsnap, path)
-        programs = commands(perfsnap, path)
-        times: dict[str, list[float]] = {name: [] for name in programs}
-        for _ in range(runs):
-            for name, command in programs.items():
-                times[name].append(cpu_seconds(command))
-    medians = {name: statistics.median(seconds) for name, seconds in times.items()}
-    best = min(median for name, median in medians.items() if name.startswith("perf "))
-    for name, seconds in times.items():
-        spread = f"{min(seconds):.3f} to {max(seconds):.3f}"
-        print(
-            f"| {case.title}, {samples:,} samples | `{name}` | {medians[name]:.3f} ({spread}) "
-            f"| {best / medians[name]:.1f} |",
-            flush=True,
+        os.environ["HOME"] = folder  # For the cache that perf record fills, and all three read.
+        title = f"{case.title}, {record(case, perfsnap, path):,} samples"
+        return min(
+            compare(
+                f"{title} | {' '.join(flags) or 'defaults'}",
+                [[*command, *flags] for command in commands(perfsnap, path)],
+                runs,
+            )
+            for flags in case.settings
         )
-    return best / medians["perfsnap convert --no-inline"]
 
 
 def main() -> int:
@@ -93,8 +96,9 @@ def main() -> int:
     options = parser.parse_args()
     if os.geteuid():
         sys.exit("convert.py needs root, to run perf")
-    print("| Recording | Command | CPU seconds: median (range) | Speed, with perf's best as 1 |")
-    print("|---|---|---|---|")
+    print("CPU seconds: the median, and the range.\n")
+    print("| Recording | Flags | perfsnap convert | perf report -g folded | perf script | Ratio |")
+    print("|---|---|---|---|---|---:|")
     missed = [c.title for c in CASES if measure(c, options.perfsnap, options.runs) < TARGET]
     if missed:
         print(f"under {TARGET} times perf's speed: {', '.join(missed)}", file=sys.stderr)

@@ -46,9 +46,10 @@ class Reading:
     perf: int
     helpers: int
     private: int  # Of all three, without mapped files.
+    cached: int  # The part of that which is the agent's cache of names.
     files: int
-    descriptors: int  # Of all three, without the agent's pins, which follow the load.
-    pins: int
+    descriptors: int  # Of all three, without the binaries that the agent holds.
+    pins: int  # Binaries that are pinned or open, whose number follows the load.
     threads: int
 
     @property
@@ -104,13 +105,14 @@ class Agent:
         metrics = self.metrics()
         pids = [self.pid, *(int(metrics[n]) for n in ("perf_pid", "parser_pid") if metrics[n])]
         own, *children = [status_of(pid) for pid in pids]
-        pins = int(metrics["pinned_files"])
+        pins = int(metrics["pinned_files"] + metrics["tracked_binaries"])
         return Reading(
             rotations=int(metrics["rotations_total"]),
             agent=own["VmRSS"],
             perf=int(metrics['resident_bytes{part="perf"}']),
             helpers=int(metrics['resident_bytes{part="helpers"}']),
             private=sum(status["RssAnon"] for status in (own, *children)),
+            cached=int(metrics["cache_bytes"]),
             files=self.file_bytes(),
             descriptors=sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pids) - pins,
             pins=pins,
@@ -184,7 +186,8 @@ def check_delivery(metrics: dict[str, float]) -> list[str]:
 
 
 def soak(build: Path, folder: Path, rotations: int) -> list[str]:
-    with running_agent(build, folder, "--interval", "50ms") as agent, crowd(build, folder, CHURN):
+    flags = ["--interval", "50ms", "--history", "1m"]  # The history, too, reaches its bound.
+    with running_agent(build, folder, *flags) as agent, crowd(build, folder, CHURN):
         readings = agent.watch(lambda reading: reading.rotations >= rotations)
         problems = check_delivery(agent.metrics())
     fifths = [readings[len(readings) * i // 5 : len(readings) * (i + 1) // 5] for i in range(5)]
@@ -192,12 +195,14 @@ def soak(build: Path, folder: Path, rotations: int) -> list[str]:
         Reading(*map(statistics.median_low, zip(*map(dataclasses.astuple, part), strict=True)))
         for part in fifths
     ]
-    print("| Rotations | Resident MB | Private MB | Descriptors | Pinned files | Threads |")
-    print("|---:|---:|---:|---:|---:|---:|")
+    print(
+        "| Rotations | Resident MB | Private MB | Cached | Descriptors | Held binaries | Threads |"
+    )
+    print("|---:|---:|---:|---:|---:|---:|---:|")
     for part, m in zip(fifths, medians, strict=True):
         print(
             f"| to {part[-1].rotations:,} | {(m.total - m.files) / MB:.1f} | {m.private / MB:.1f} "
-            f"| {m.descriptors} | {m.pins} | {m.threads} |"
+            f"| {m.cached / MB:.1f} | {m.descriptors} | {m.pins} | {m.threads} |"
         )
     # The caches fill during the first part of the run.
     settled, last = medians[2], medians[-1]
@@ -206,7 +211,7 @@ def soak(build: Path, folder: Path, rotations: int) -> list[str]:
     if last.descriptors > settled.descriptors + ALLOWED_DESCRIPTOR_GROWTH:
         problems.append("descriptors grew")
     if last.pins > 1.5 * settled.pins:
-        problems.append("pinned files grew")
+        problems.append("held binaries grew")
     return problems + ["the thread count changed"] * (len({r.threads for r in readings}) > 1)
 
 
