@@ -258,7 +258,7 @@ def test_a_full_disk_defers_uploads_and_then_recovers(tmp_path):
     with running("unshare", "-m", "sh", "-c", script, disk, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline()
         filler = pathlib.Path(f"/proc/{holder.pid}/root{disk}/filler")
-        wrapper = ["nsenter", "-m", "-t", holder.pid]
+        wrapper = ["nsenter", "--mount", "--root", "--target", holder.pid]
         with Collector(tmp_path, data=disk / "data", wrapper=wrapper) as collector:
             first, second = fleet.simple(0), fleet.bulky(1, 50_000)
             collector.store(first)

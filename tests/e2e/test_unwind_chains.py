@@ -48,7 +48,8 @@ def assert_chain(program, start, prefix=""):
 
 
 def link_with(library, program, *flags):
-    run("gcc", "-O2", *flags, SOURCES / "main.c", library, "-o", program)
+    search = f"-Wl,-rpath,{library.parent}"
+    run("gcc", "-O2", *flags, SOURCES / "main.c", library, search, "-o", program)
 
 
 @pytest.mark.parametrize(("level", "link"), LEVELS_AND_LINKS)

@@ -11,7 +11,7 @@ from support.programs import running
 class SmallDisk:
     def __init__(self, path, holder):
         self.path = path  # For programs started through `wrapper`.
-        self.wrapper = ["nsenter", "--mount", "--target", holder]
+        self.wrapper = ["nsenter", "--mount", "--root", "--target", holder]
         self.outside = pathlib.Path(f"/proc/{holder}/root{path}")  # For the test.
 
     def fill(self):
