@@ -25,6 +25,8 @@ def test_it_shows_this_machine_and_ends_cleanly_on_ctrl_c(tmp_path, spinners, pa
         (tmp_path / "log").open("w") as log,
         running(spinners / "a", 120000) as spinner,
         running(
+            "env",
+            "--default-signal=INT",  # A background job ignores it, and a shell cannot undo that.
             ROOT / "scripts/run.sh",
             BUILD,
             env=os.environ | variables,
