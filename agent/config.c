@@ -96,7 +96,9 @@ static struct option_spec *make_table(struct config *c)
 		  "replace a perf that takes longer to start or to rotate", 100 * MILLISECOND,
 		  10 * MINUTE },
 		{ "perf-memory", OPTION_SIZE, &c->perf_memory, "SIZE",
-		  "replace a perf whose private memory passes this", 64 * KIB },
+		  "replace a perf whose private memory passes this (default: 8MiB above its size "
+		  "at its first rotation)",
+		  64 * KIB },
 		{ "recording-dir", OPTION_TEXT, &c->recording_dir, "DIR",
 		  "where perf's private folder is made (default: a tmpfs, usually /dev/shm)" },
 		{ "recording-size", OPTION_SIZE, &c->recording_size, "SIZE",
@@ -237,7 +239,6 @@ bool config_load(struct config *c, int argc, char **argv, int *status)
 			      .perf = "perf",
 			      .keep_size = GIB,
 			      .perf_timeout = 10 * SECOND,
-			      .perf_memory = 128 * MIB,
 			      .workers = 3,
 			      .cpu_limit = 1,
 			      .log_level = LOG_LEVEL_INFO,

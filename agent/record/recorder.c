@@ -17,6 +17,10 @@
 #define FIRST_BACKOFF (100 * MILLISECOND)
 #define MAX_BACKOFF (30 * SECOND)
 #define STEADY MINUTE // A perf that has lasted this long clears the back-off.
+// perf leaks a little at each rotation, and its healthy size depends on the host. So unless a limit
+// is given, it is set from the size at the first rotation.
+#define FIRST_MEMORY_LIMIT (128 * MIB)
+#define ALLOWED_GROWTH (8 * MIB)
 
 const char *const outage_names[OUTAGE_COUNT] = { "perf_exited", "perf_stalled", "perf_silent",
 						 "perf_grew",	"cpu_added",	"rate_changed" };
@@ -47,6 +51,7 @@ struct recorder {
 	struct sizes sizes;
 	cpu_list cpus;
 	int64_t spawned, spawned_period, horizon, next_inspection;
+	int64_t settled_memory; // 0 until its first rotation.
 };
 
 static void enter(struct recorder *r, enum state state)
@@ -124,6 +129,7 @@ static bool start_perf(struct recorder *r, struct error *err)
 	r->sizes.ring = MIN(r->sizes.ring, r->ring_cap);
 	r->spawned = clock_monotonic();
 	r->spawned_period = r->stats.period;
+	r->settled_memory = 0;
 	struct perf_spec spec = { config->perf,	       r->scratch->dir, r->stats.period,
 				  config->stack_bytes, r->sizes.ring,	r->sizes.limit };
 	r->perf = perf_start(&spec, r->loop, look, r, err);
@@ -203,6 +209,8 @@ static void take_finished_files(struct recorder *r)
 {
 	for (int fd; (fd = scratch_take_finished(r->scratch)) >= 0;) {
 		r->stats.rotations++;
+		if (!r->settled_memory)
+			r->settled_memory = perf_usage(r->perf).private_bytes;
 		if (r->state == ROTATING) {
 			r->horizon = MAX(r->horizon, r->entered - RECORDER_HOLD_BACK);
 			enter(r, RECORDING);
@@ -236,10 +244,17 @@ static void abandon_perf(struct recorder *r)
 	report_outage(r, err.code == ETIMEDOUT ? OUTAGE_STALLED : OUTAGE_EXITED);
 }
 
+static int64_t memory_limit(const struct recorder *r)
+{
+	if (r->config.memory_limit)
+		return r->config.memory_limit;
+	return r->settled_memory ? r->settled_memory + ALLOWED_GROWTH : FIRST_MEMORY_LIMIT;
+}
+
 static void inspect(struct recorder *r)
 {
 	int64_t memory = perf_usage(r->perf).private_bytes;
-	if (memory > r->config.memory_limit) {
+	if (memory > memory_limit(r)) {
 		log_warning("perf has grown to %s; starting another", units_size(memory).text);
 		recorder_replace(r, OUTAGE_GREW);
 	}

@@ -19,7 +19,7 @@ struct recorder_config {
 	int64_t stack_bytes; // 0 for frame pointers.
 	int64_t budget; // Bytes at which the live file is rotated early; 0 to suit the rate.
 	int64_t timeout; // For perf to start, rotate or end.
-	int64_t memory_limit; // Private bytes at which perf is replaced.
+	int64_t memory_limit; // Private bytes at which perf is replaced; 0 to suit its first size.
 };
 
 // Why perf is, or was, not recording.

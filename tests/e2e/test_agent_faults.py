@@ -4,6 +4,7 @@ import itertools
 import os
 import pathlib
 import random
+import re
 import shutil
 import signal
 import socket
@@ -103,6 +104,15 @@ def test_a_perf_that_grows_is_replaced_in_good_order(tmp_path, burner):
         wait_for(lambda: gaps(agent, "perf_grew"), "a gap")
     assert "perf has grown to" in agent.log
     assert not gaps(agent, "perf_exited")
+    assert_contiguous(agent)
+
+
+def test_by_default_a_leaking_perf_is_replaced_before_it_has_grown_much(tmp_path):
+    leak = build_workload("leaky_rename.c", tmp_path / "leak.so", "-shared", "-fPIC")
+    perf = write_script(tmp_path / "leaky-perf", f'LD_PRELOAD="$LD_PRELOAD {leak}" exec perf "$@"')
+    with Agent(tmp_path, "--perf", perf, "--interval", "200ms") as agent:
+        wait_for(lambda: gaps(agent, "perf_grew"), "a gap")
+    assert 9 < float(re.search(r"perf has grown to ([\d.]+) ?MiB", agent.log)[1]) < 32
     assert_contiguous(agent)
 
 
