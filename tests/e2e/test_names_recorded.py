@@ -16,9 +16,9 @@ PRELINKED = "-Wl,-Ttext-segment=0x34fd200000"
 COPY_ZEROS = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1M"]
 
 
-def record(path, *argv):
+def record(path, *argv, options=""):
     """The program runs until it has had a second of CPU time."""
-    flags = "-e cpu-clock -F 499 -g -B -N --no-bpf-event".split()
+    flags = f"-e cpu-clock -F 499 -g -B -N --no-bpf-event {options}".split()
     run("perf", "record", *flags, "-o", path, "prlimit", "--cpu=1", *argv, status=None)
     return path
 
@@ -71,7 +71,8 @@ def test_hidden_kernel_addresses_cost_only_the_kernels_names(tmp_path, hidden_ka
             user[tuple(frame for frame in stack if not frame.endswith("_[k]"))] += count
         return kernel, user, done.stderr.count("kptr_restrict")
 
-    recording = record(tmp_path / "dd.data", *COPY_ZEROS)
+    # It begins after the execs, whose samples are recognised by the kernel's names.
+    recording = record(tmp_path / "dd.data", *COPY_ZEROS, options="--delay=300")
     kernel, user, warnings = convert()
     assert "vfs_read_[k]" in kernel and not warnings
     assert convert("--kallsyms", hidden_kallsyms) == ({"[kernel]_[k]"}, user, 1)

@@ -136,6 +136,7 @@ def test_a_window_around_phase_b_holds_b_alone(agent, phases):
 
 def test_spans_hold_their_phases_and_may_overlap(agent, phases):
     phases("a")
+    time.sleep(0.005)  # A span's start is rounded down to the millisecond.
     before = time.time_ns()
     assert agent.post("spans/start", name="q/1 ü")[0] == 200
     assert agent.post("spans/start", name="q/1 ü", key="other")[0] == 200

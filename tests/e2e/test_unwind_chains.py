@@ -148,6 +148,7 @@ def test_a_long_table_without_its_index_costs_little_memory(tmp_path):
         run("gcc", "-g", "-fomit-frame-pointer", f"-Wl,{index}", *sources, "-o", program)
         assert_chain(program, START)
         convert = [RELEASE_BIN / "perfsnap", "convert", "--no-inline", f"{program}.data"]
+        convert += ["--kallsyms", "/dev/null"]  # Or a chance sample in the kernel would add 5 MB.
         peaks.append(int(run("/usr/bin/time", "-f", "%M", *convert).stderr.split()[-1]) * 1024)
     assert peaks[1] - peaks[0] < 100000 * 70
 
