@@ -72,19 +72,24 @@ static int compare_starts(const void *a, const void *b)
 static void join_parts(profile_span_list *spans)
 {
 	vec_sort(spans, compare_starts);
+	// Several of one name may end at an edge, so each place leads on to the next that does.
 	SCOPED(map_deinit) struct map by_end = { 0 };
+	SCOPED(mem_release) size_t *next = mem_zeroed(spans->count + 1, sizeof(*next));
 	size_t kept = 0;
 	vec_each(part, spans) {
 		struct profile_span span = *part;
 		uint64_t kind = hash_u64((uint64_t)span.name << 32 | span.labels);
 		size_t place = map_get(&by_end, kind ^ (uint64_t)span.start);
-		if (place) {
+		if (next[place])
+			map_put(&by_end, kind ^ (uint64_t)span.start, next[place]);
+		else if (place)
 			map_remove(&by_end, kind ^ (uint64_t)span.start);
+		if (place)
 			span.start = spans->items[place - 1].start;
-		} else {
+		else
 			place = ++kept;
-		}
 		spans->items[place - 1] = span;
+		next[place] = map_get(&by_end, kind ^ (uint64_t)span.end);
 		map_put(&by_end, kind ^ (uint64_t)span.end, place);
 	}
 	spans->count = kept;

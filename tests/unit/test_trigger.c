@@ -99,6 +99,13 @@ TEST(open_spans_are_limited_until_they_expire)
 	spans_destroy(spans);
 }
 
+static void store_piece(struct history *history, struct profile *p, bool closed)
+{
+	struct buf bytes = { 0 };
+	require(snapshot_encode(p, &bytes, &(struct error){ 0 }));
+	history_add(history, (struct history_piece){ p->start, p->end }, closed, bytes);
+}
+
 // Its samples are 10 ms apart, and each is at an address of its own in one function.
 static void add_piece(struct history *history, int64_t start, int64_t length, bool closed)
 {
@@ -114,9 +121,7 @@ static void add_piece(struct history *history, int64_t start, int64_t length, bo
 				 time, SKETCH_PERIOD, 1,
 				 .stack = profile_stack(p, 0, profile_frame(p, frame)) });
 	}
-	struct buf bytes = { 0 };
-	require(snapshot_encode(p, &bytes, &(struct error){ 0 }));
-	history_add(history, (struct history_piece){ p->start, p->end }, closed, bytes);
+	store_piece(history, p, closed);
 }
 
 static struct profile *extract(struct history *history, int64_t since, int64_t until, size_t memory)
@@ -209,6 +214,26 @@ TEST(a_long_window_gives_up_detail_but_no_weight)
 	history_destroy(history);
 }
 
+TEST(spans_of_one_name_are_each_joined_across_pieces)
+{
+	struct history *history = history_create(&(struct history_config){ ".", HOUR, GIB, GIB });
+	int64_t start = millisecond_floor(clock_wall()) - MINUTE, end = start + 3 * PIECE;
+	for (int64_t time = start; time < end; time += PIECE) {
+		SCOPED(profile_release) struct profile *piece = profile_create();
+		piece->start = time;
+		piece->end = time + PIECE;
+		struct profile_span part = { profile_string(piece, "q"), 0, time, piece->end };
+		for (int i = 0; i < 3; i++)
+			vec_push(&piece->spans, part);
+		store_piece(history, piece, true);
+	}
+	SCOPED(profile_release) struct profile *p = extract(history, start, end, GIB);
+	assert_int_equal(p->spans.count, 3);
+	vec_each(span, &p->spans)
+		assert_true(span->start == start && span->end == end);
+	history_destroy(history);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -221,6 +246,8 @@ int main(void)
 		cmocka_unit_test_setup_teardown(old_pieces_go_unless_they_are_held,
 						temp_folder_enter, temp_folder_leave),
 		cmocka_unit_test_setup_teardown(a_history_that_cannot_be_written_stays_in_memory,
+						temp_folder_enter, temp_folder_leave),
+		cmocka_unit_test_setup_teardown(spans_of_one_name_are_each_joined_across_pieces,
 						temp_folder_enter, temp_folder_leave),
 		cmocka_unit_test_setup_teardown(a_long_window_gives_up_detail_but_no_weight,
 						temp_folder_enter, temp_folder_leave),
