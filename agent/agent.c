@@ -30,6 +30,8 @@ struct agent {
 	int64_t next_signalled;
 
 	struct pins *pins;
+	struct assist *assist; // Or NULL.
+	struct scouts *scouts;
 	struct watcher *watcher; // Or NULL.
 	struct gpu *gpu;
 	struct pipeline *pipeline;
@@ -103,8 +105,8 @@ static void on_perf_started(void *context)
 	struct agent *agent = context;
 	struct error err;
 	if (agent->watcher ? !watcher_reopen(agent->watcher, &err)
-			   : !(agent->watcher =
-				       watcher_create(agent->loop, agent->pins, WATCHER_ALL, &err)))
+			   : !(agent->watcher = watcher_create(agent->loop, agent->pins,
+							       agent->scouts, WATCHER_ALL, &err)))
 		log_every(
 			HOUR, LOG_LEVEL_WARNING,
 			"%s; binaries that are gone before their samples are folded give no names",
@@ -226,6 +228,23 @@ static void feed_watchdog(void *context)
 		      clock_monotonic() + MAX(period / 3, 10 * MILLISECOND));
 }
 
+static void hurry(void *context)
+{
+	struct agent *agent = context;
+	if (agent->pipeline)
+		pipeline_hurry(agent->pipeline);
+}
+
+static struct scouts *create_scouts(struct agent *agent)
+{
+	struct error err;
+	if (agent->config->stacks == STACKS_AUTO &&
+	    !(agent->assist = assist_create(agent->config->stack_size, &err)))
+		log_warning("%s; " ASSIST_FALLBACK, err.text);
+	return scouts_create(&(struct scout_host){ agent->loop, agent->pins, agent->assist,
+						   WATCHER_ALL, true, hurry, agent });
+}
+
 static struct pipeline *create_pipeline(struct agent *agent, struct error *err)
 {
 	const struct config *c = agent->config;
@@ -240,13 +259,16 @@ static struct pipeline *create_pipeline(struct agent *agent, struct error *err)
 			      .stack_bytes = c->stacks == STACKS_FP ? 0 : c->stack_size,
 			      .budget = c->recording_size,
 			      .timeout = c->perf_timeout,
-			      .memory_limit = c->perf_memory },
+			      .memory_limit = c->perf_memory,
+			      .assist = agent->assist },
 		.folding = { .fold = { .live = true,
 				       .no_inline = c->no_inline,
 				       .confined = true,
 				       .symbol_budget = (size_t)c->symbol_memory,
 				       .pins = agent->pins,
-				       .debuginfod_cache = agent->site.debuginfod_cache },
+				       .debuginfod_cache = agent->site.debuginfod_cache,
+				       .scouts = agent->scouts,
+				       .keeps_notes = c->keep_dir },
 			     .base_period = period,
 			     .keep_dir = c->keep_dir,
 			     .keep_cap = c->keep_size,
@@ -277,7 +299,7 @@ static bool assemble(struct agent *a, struct error *err)
 	       (a->workers = workers_create(a->loop, (unsigned)c->workers, err)) &&
 	       (a->pins = pins_create(c->interval + PIN_MARGIN, err)) &&
 	       (a->gpu = gpu_create(c->gpu, a->loop, c->interval, err)) &&
-	       (a->pipeline = create_pipeline(a, err)) &&
+	       (a->scouts = create_scouts(a)) && (a->pipeline = create_pipeline(a, err)) &&
 	       (a->exporter =
 			exporter_create(c->export, a->site.state_dir, a->loop, a->workers, err));
 }
@@ -293,6 +315,8 @@ static void dismantle(struct agent *agent)
 	spans_destroy(agent->spans);
 	gpu_destroy(agent->gpu);
 	watcher_destroy(agent->watcher);
+	scouts_destroy(agent->scouts);
+	assist_destroy(agent->assist);
 	pins_destroy(agent->pins);
 	workers_destroy(agent->workers);
 	signals_unwatch(&agent->signals, agent->loop);

@@ -19,9 +19,9 @@ COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) $(SANITIZERS) -pthread -MD
 LINK = $(CC) $(CFLAGS) $(SANITIZERS) -pthread -Wl,--as-needed,--gc-sections,-z,relro,-z,now \
 	$(LDFLAGS)
 LIBS := -lprotobuf-c -lzstd -lz -llzma -lxxhash -ldw -lelf -liberty -lseccomp -ljansson -lcurl \
-	-lmicrohttpd -lsqlite3 -lpcre2-8 -lm
+	-lmicrohttpd -lsqlite3 -lpcre2-8 -lbpf -lm
 
-sources = $(sort $(shell find $(1) -name '*.c' ! -name main.c))
+sources = $(sort $(shell find $(1) -name '*.c' ! -name main.c ! -name '*.bpf.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 PROTO_SOURCES := $(patsubst proto/%.proto,$(GENERATED)/%.pb-c.c,$(wildcard proto/*.proto))

@@ -6,6 +6,10 @@ FILES ?= $(sort $(shell find agent lib tests tools -name node_modules -prune -o 
 # How far the analyzer explores each function. Its own default, 225000, takes five times as long.
 ANALYZER_NODES ?= 40000
 
+tidy = printf '%s\n' $(1) | xargs -r -P$(JOBS) -I{} sh -c \
+	'out=$$(clang-tidy --quiet "$$@" 2>&1) || { echo "$$out"; exit 1; }' - {} -- \
+	$(2) -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
+
 .PHONY: lint lint-c lint-python lint-web format
 
 lint: test-setup
@@ -13,9 +17,8 @@ lint: test-setup
 
 lint-c: $(PROTO_SOURCES)
 	@clang-format --dry-run --Werror $(FILES)
-	@printf '%s\n' $(filter %.c,$(FILES)) | xargs -r -P$(JOBS) -I{} sh -c \
-		'out=$$(clang-tidy --quiet "$$@" 2>&1) || { echo "$$out"; exit 1; }' - {} -- \
-		$(SOURCE_FLAGS) $(WARNINGS) -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
+	@$(call tidy,$(filter-out %.bpf.c,$(filter %.c,$(FILES))),$(SOURCE_FLAGS) $(WARNINGS))
+	@$(call tidy,$(filter %.bpf.c,$(FILES)),$(BPF_FLAGS))
 
 lint-python: $(VENV)/ready
 	@$(VENV)/bin/ruff format --check --quiet .

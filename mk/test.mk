@@ -24,6 +24,7 @@ test-programs: all $(UNIT_PROGRAMS)
 test-setup:
 	@scripts/setup.sh build web run test
 	@$(MAKE) $(VENV)/ready
+	@scripts/runtimes.sh
 
 test: test-setup
 	@$(MAKE) -j$(JOBS) all

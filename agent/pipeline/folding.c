@@ -57,7 +57,7 @@ static void fold_file(struct folding *f, struct step *step)
 {
 	f->processes_stale |= step->after_loss;
 	reread_processes_if_needed(f);
-	add_context(f, (struct context_request){ 0 });
+	add_context(f, (struct context_request){ .horizon = step->file.horizon });
 	keeper_add_file(f->keeper, step->file.fd, step->file.bytes);
 	uint64_t before = folder_stats(f->folder).samples;
 	struct error err;
@@ -145,6 +145,18 @@ static void cut(struct folding *f, struct step *step)
 	}
 }
 
+static void keep_notes(struct folding *f)
+{
+	SCOPED(buf_deinit) struct buf notes = folder_take_notes(f->folder);
+	if (!notes.size)
+		return;
+	SCOPED(buf_deinit) struct buf context = { 0 };
+	context_capture(&(struct context_request){ windows_wall_offset(), f->config.base_period,
+						   .notes = &notes },
+			&context);
+	keeper_add_late_context(f->keeper, &context);
+}
+
 static void run_step(void *context)
 {
 	struct folding *f = context;
@@ -170,6 +182,7 @@ static void run_step(void *context)
 		peek(f, step);
 		break;
 	}
+	keep_notes(f);
 	step->cpu = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
 	step->stats = folder_stats(f->folder);
 }

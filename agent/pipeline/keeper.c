@@ -69,12 +69,42 @@ static bool save(const struct keeper *keeper, const char *suffix, const void *da
 	return file_publish(keeper->dir, name, data, size, 0600, false, err);
 }
 
+static bool make_room(struct keeper *keeper, int64_t bytes, struct error *err)
+{
+	keeper->used += bytes;
+	return keeper->used <= keeper->cap ||
+	       error_set(err, EFBIG, "the folder has reached --keep-size, %s",
+			 units_size(keeper->cap).text);
+}
+
+static void stop(struct keeper *keeper, const struct error *err)
+{
+	keeper->stopped = true;
+	log_warning("keeping no more recordings: %s", err->text);
+}
+
+static bool append(struct keeper *keeper, const struct buf *context, struct error *err)
+{
+	SCOPED(mem_release) char *name = mem_printf("%010llu" CONTEXT_SUFFIX, keeper->last);
+	SCOPED(fd_release)
+	int fd = openat(keeper->dir, name, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
+	if (fd < 0)
+		return error_set(err, errno, "open %s: %m", name);
+	return make_room(keeper, (int64_t)context->size, err) &&
+	       file_write_fd(fd, context->data, context->size, err);
+}
+
+void keeper_add_late_context(struct keeper *keeper, const struct buf *context)
+{
+	struct error err;
+	if (keeper && !keeper->stopped && !append(keeper, context, &err))
+		stop(keeper, &err);
+}
+
 static bool save_pair(struct keeper *keeper, int fd, int64_t bytes, struct error *err)
 {
-	keeper->used += bytes + (int64_t)keeper->context.size;
-	if (keeper->used > keeper->cap)
-		return error_set(err, EFBIG, "the folder has reached --keep-size, %s",
-				 units_size(keeper->cap).text);
+	if (!make_room(keeper, bytes + (int64_t)keeper->context.size, err))
+		return false;
 	void *data = mmap(NULL, (size_t)bytes, PROT_READ, MAP_SHARED, fd, 0);
 	if (data == MAP_FAILED)
 		return error_set(err, errno, "map a recording: %m");
@@ -90,8 +120,7 @@ void keeper_add_file(struct keeper *keeper, int fd, int64_t bytes)
 	if (!keeper || keeper->stopped)
 		return;
 	struct error err;
-	keeper->stopped = !save_pair(keeper, fd, bytes, &err);
-	if (keeper->stopped)
-		log_warning("keeping no more recordings: %s", err.text);
+	if (!save_pair(keeper, fd, bytes, &err))
+		stop(keeper, &err);
 	buf_deinit(&keeper->context);
 }

@@ -11,4 +11,6 @@ struct keeper *keeper_create(const char *path, int64_t cap, struct error *err);
 void keeper_destroy(struct keeper *keeper); // Accepts NULL, as do the rest.
 
 void keeper_add_context(struct keeper *keeper, const struct buf *context);
+void keeper_add_late_context(struct keeper *keeper,
+			     const struct buf *context); // For the last file.
 void keeper_add_file(struct keeper *keeper, int fd, int64_t bytes); // fd is borrowed.

@@ -30,6 +30,7 @@ struct pipeline {
 
 	int64_t horizon; // Of the last file.
 	int64_t queued; // The latest time given to advance().
+	int64_t next_hurry;
 	bool lost_file;
 	struct {
 		int64_t time; // 0 for none.
@@ -358,6 +359,15 @@ void pipeline_catch_up(struct pipeline *p, int64_t time)
 		return;
 	p->demand.time = time;
 	serve_demand(p);
+}
+
+void pipeline_hurry(struct pipeline *p)
+{
+	int64_t now = clock_monotonic();
+	if (p->last_end || now < p->next_hurry || folding_backlog(p->folding).bytes)
+		return;
+	p->next_hurry = now + BETWEEN_DEMANDS;
+	recorder_rotate(p->recorder);
 }
 
 void pipeline_set_burst(struct pipeline *p, int64_t period)

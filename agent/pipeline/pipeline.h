@@ -44,6 +44,9 @@ void pipeline_destroy(struct pipeline *pipeline);
 // window for it. While one call is being served others are ignored, so ask again from the hook.
 void pipeline_catch_up(struct pipeline *pipeline, int64_t time);
 
+// Has what is recorded so far folded soon, while the processes that it is of are still there.
+void pipeline_hurry(struct pipeline *pipeline);
+
 // Samples at least this often, whatever that costs, until it is called with 0.
 void pipeline_set_burst(struct pipeline *pipeline, int64_t period);
 // Leaves CPU time that was spent on demand out of what the rate is judged by.

@@ -1,6 +1,5 @@
 #include "agent/record/perf.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <signal.h>
@@ -19,6 +18,7 @@
 #include "base/text.h"
 #include "base/vec.h"
 #include "host/capabilities.h"
+#include "host/perf_events.h"
 
 // Descriptors in perf.
 enum { FD_CONTROL = 3, FD_ANSWERS, FD_PRELOAD, FD_FOLDER, FD_COUNT };
@@ -335,34 +335,14 @@ void perf_ping(struct perf *perf)
 	file_write_fd(perf->control, "ping\n", 5, &(struct error){ 0 });
 }
 
-// Every perf event that it holds gets the period; its dummy events never count, so they ignore it.
-static bool set_periods(int pidfd, DIR *fds, uint64_t period, struct error *err)
+// Its dummy events never count, so they ignore it.
+static int set_period(void *period, int event)
 {
-	size_t changed = 0;
-	for (const struct dirent *entry; (entry = readdir(fds));) {
-		char target[32] = { 0 };
-		if (readlinkat(dirfd(fds), entry->d_name, target, sizeof(target) - 1) < 0 ||
-		    strcmp(target, "anon_inode:[perf_event]") != 0)
-			continue;
-		// A copy that stayed open would keep the event running after perf is gone.
-		SCOPED(fd_release)
-		int event =
-			(int)syscall(SYS_pidfd_getfd, pidfd, strtol(entry->d_name, NULL, 10), 0);
-		if (event < 0 || ioctl(event, PERF_EVENT_IOC_PERIOD, &period) < 0)
-			return error_set(err, errno, "change the period of perf's events: %m");
-		changed++;
-	}
-	return changed || error_set(err, ENOENT, "perf's events were not found");
+	return ioctl(event, PERF_EVENT_IOC_PERIOD, period) < 0 ? errno : 0;
 }
 
 bool perf_set_period(struct perf *perf, int64_t period, struct error *err)
 {
-	SCOPED(fd_release) int pidfd = (int)syscall(SYS_pidfd_open, perf->pid, 0);
-	SCOPED(mem_release) char *path = mem_printf("/proc/%d/fd", perf->pid);
-	DIR *fds = pidfd < 0 ? NULL : opendir(path);
-	if (!fds)
-		return error_set(err, errno, "reach perf's events: %m");
-	bool ok = set_periods(pidfd, fds, (uint64_t)period, err);
-	closedir(fds);
-	return ok;
+	return perf_events_each(perf->pid, "change the period of perf's events", set_period,
+				&period, err);
 }

@@ -165,6 +165,15 @@ static void describe_failure(struct recorder *r, const char *task, struct error 
 			     complaint);
 }
 
+static void attach_bpf(struct recorder *r)
+{
+	struct error err;
+	r->stats.assisted =
+		r->config.assist && assist_attach(r->config.assist, perf_pid(r->perf), &err);
+	if (r->config.assist && !r->stats.assisted)
+		log_once(LOG_LEVEL_WARNING, "%s; " ASSIST_FALLBACK, err.text);
+}
+
 static void look_while_starting(struct recorder *r)
 {
 	bool ended = perf_has_ended(r->perf, NULL);
@@ -172,6 +181,7 @@ static void look_while_starting(struct recorder *r)
 		log_debug("perf is recording as pid %d in %s, with rings of %s", perf_pid(r->perf),
 			  r->scratch->path, units_size(r->sizes.ring).text);
 		scratch_save_header(r->scratch);
+		attach_bpf(r);
 		enter(r, RECORDING);
 		r->ever_started = true;
 		r->horizon = r->entered;

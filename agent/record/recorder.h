@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/loop.h"
+#include "bpf/assist.h"
 #include "host/usage.h"
 
 // A record may reach perf's file this long after its time.
@@ -20,6 +21,7 @@ struct recorder_config {
 	int64_t budget; // Bytes at which the live file is rotated early; 0 to suit the rate.
 	int64_t timeout; // For perf to start, rotate or end.
 	int64_t memory_limit; // Private bytes at which perf is replaced; 0 to suit its first size.
+	struct assist *assist; // To put on each perf's events, or NULL. Borrowed.
 };
 
 // Why perf is, or was, not recording.
@@ -56,6 +58,7 @@ struct recorder_hooks {
 
 struct recorder_stats {
 	bool recording;
+	bool assisted; // By BPF.
 	pid_t pid; // 0 for none.
 	size_t cpus;
 	int64_t period, budget, live_bytes;

@@ -7,6 +7,10 @@
 
 #include "base/error.h"
 
+#define ASSIST_FALLBACK                                                                         \
+	"going on without BPF: deep stacks are cut, and there are no Python frames or off-CPU " \
+	"time"
+
 struct assist;
 struct bpf_object;
 
@@ -16,10 +20,8 @@ struct assist *assist_create(int64_t stack_bytes, struct error *err);
 void assist_destroy(struct assist *assist); // Accepts NULL.
 
 // Joins a perf that is recording, in place of any earlier one. After a failure, perf still takes
-// its own samples. Both belong to one thread at a time.
+// its own samples. For one thread at a time.
 bool assist_attach(struct assist *assist, pid_t perf, struct error *err);
-// Lets go of perf's rings, which would otherwise outlast it. Accepts NULL.
-void assist_detach(struct assist *assist);
 
 // The descriptor of one of the program's maps, or -1. It is borrowed. For any thread.
 int assist_map(const struct assist *assist, const char *name);
@@ -32,8 +34,7 @@ struct bpf_object *assist_load(const struct assist *assist, const void *image, s
 			       void *context, struct error *err);
 
 // Defines NAME_image and NAME_image_end around the object that lib/bpf/NAME.bpf.c compiles to.
-#define ASSIST_EMBED(name)                                            \
-	__asm__(".section .rodata\n.balign 8\n" #name "_image:\n"     \
-		".incbin \"" BPF_OBJECTS "/" #name ".bpf.o\"\n" #name \
-		"_image_end:\n.previous\n");                          \
+#define ASSIST_EMBED(name)                                                                         \
+	__asm__(".section .rodata\n.balign 8\n" #name "_image:\n"                                  \
+		".incbin \"" BPF_OBJECTS "/" #name ".bpf.o\"\n" #name "_image_end:\n.previous\n"); \
 	extern const char name##_image[], name##_image_end[]

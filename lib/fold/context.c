@@ -63,6 +63,9 @@ void context_capture(const struct context_request *request, struct buf *out)
 	message.begin = request->begin;
 	message.rate_since = request->rate_since;
 	message.rate_period = request->rate_period;
+	message.horizon = request->horizon;
+	if (request->notes)
+		message.notes = (ProtobufCBinaryData){ request->notes->size, request->notes->data };
 	message.scan_time = request->processes ? clock_monotonic() : 0;
 	append(out, &message);
 	if (request->processes) {

@@ -21,6 +21,8 @@ struct context_request {
 	int64_t rate_since, rate_period;
 	bool processes; // Read every process from /proc: at each start of perf, and after a loss.
 	bool kernel; // Include kernel symbols and the vdso. Only a kept recording needs them.
+	int64_t horizon; // To which the next recording is folded, or 0.
+	const struct buf *notes; // From folder_take_notes(), or NULL.
 };
 
 // Appends a context of this machine, now. Contexts may be appended to one another.

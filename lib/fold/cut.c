@@ -35,7 +35,7 @@ static struct profile *hand_over(struct folder *f)
 {
 	add_losses(f, f->profile, true);
 	struct profile *profile = f->profile;
-	f->profile = profile_create();
+	f->profile = f->runtimes.host.profile = profile_create();
 	f->stamp++;
 	f->event_rows.count = 0;
 	f->truncated_stack = 0;
@@ -77,7 +77,7 @@ static void renew_pins(struct folder *f)
 
 static void fold_until(struct folder *f, int64_t end, int64_t wall_offset)
 {
-	f->wall_offset = wall_offset;
+	f->wall_offset = f->runtimes.host.wall_offset = wall_offset;
 	intake_drain(f, end);
 	surroundings_advance(f, end - 1);
 	table_expire(&f->table, end);

@@ -34,6 +34,15 @@ struct folder *folder_create(const struct fold_options *options, struct error *e
 		(struct kernel){ options->live, options->kallsyms, modules_perf_cache(modules) };
 	f->profile = profile_create();
 	f->stamp = 1;
+	f->runtimes.host = (struct runtime_host){ .live = options->live,
+						  .no_inline = options->no_inline,
+						  .keeps_notes = options->keeps_notes,
+						  .symfs = options->symfs,
+						  .table = &f->table,
+						  .pins = options->pins,
+						  .profile = f->profile,
+						  .find_symbol = stacks_find_symbol };
+	runtimes_init(&f->runtimes, options->scouts);
 	return f;
 }
 
@@ -41,6 +50,7 @@ void folder_destroy(struct folder *f)
 {
 	if (!f)
 		return;
+	runtimes_deinit(&f->runtimes);
 	profile_destroy(f->profile);
 	vec_free(&f->event_rows);
 	surroundings_deinit(&f->surroundings);
@@ -60,6 +70,13 @@ void folder_destroy(struct folder *f)
 bool folder_add_context(struct folder *f, const uint8_t *data, size_t size, struct error *err)
 {
 	return surroundings_add(f, data, size, err);
+}
+
+struct buf folder_take_notes(struct folder *f)
+{
+	struct buf notes = f->runtimes.host.notes;
+	f->runtimes.host.notes = (struct buf){ 0 };
+	return notes;
 }
 
 bool folder_recognize(const uint8_t *data, size_t size)
@@ -128,7 +145,11 @@ static bool add_parts(struct folder *f, const struct part *parts, size_t count, 
 	intake_note_events(f);
 	round_begin(f);
 	f->holding_back = horizon == FOLD_HOLD_BACK;
-	intake_drain(f, f->holding_back ? f->survey.last - HOLD_BACK : horizon);
+	if (f->holding_back) // A replay goes just as far as the agent did, to fit its notes.
+		horizon = f->surroundings.horizon ? f->surroundings.horizon
+						  : f->survey.last - HOLD_BACK;
+	f->surroundings.horizon = 0;
+	intake_drain(f, horizon);
 	order_detach(&f->order);
 
 	// At its exit perf repeats, as lost samples, what the LOST records have said.
@@ -212,7 +233,7 @@ struct fold_stats folder_stats(const struct folder *f)
 	struct modules_stats modules = modules_stats(f->modules);
 	stats.processes = f->table.processes.count;
 	stats.modules = modules.open;
-	stats.cache_bytes = modules.bytes + kernel_bytes(&f->kernel);
+	stats.cache_bytes = modules.bytes + kernel_bytes(&f->kernel) + runtimes_bytes(&f->runtimes);
 	stats.files_set_aside = modules.set_aside;
 	stats.parser_restarts = modules.parser.restarts;
 	stats.parser_pid = modules.parser.pid;

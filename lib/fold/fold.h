@@ -17,6 +17,7 @@
 
 struct folder;
 struct pins;
+struct scouts;
 
 struct fold_options {
 	bool live; // The recording is being made on this machine now, by the agent.
@@ -28,6 +29,8 @@ struct fold_options {
 	const char *debuginfod_cache; // A folder; NULL for the library's default.
 	// For convert only: where to look for binaries, and kernel symbols, of another machine.
 	const char *symfs, *kallsyms;
+	struct scouts *scouts; // Or NULL. Borrowed.
+	bool keeps_notes; // For folder_take_notes().
 };
 
 // Running totals, for metrics.
@@ -57,6 +60,10 @@ bool folder_add_bytes(struct folder *folder, const uint8_t *data, size_t size, i
 		      int64_t horizon, struct error *err);
 // The same for the folder that `perf record --threads` writes, and its files "data" and "data.N".
 bool folder_add_directory(struct folder *folder, int dir, struct error *err);
+
+// What has been read from the processes since the last call, for the context of the recording that
+// was last added. The caller owns it.
+struct buf folder_take_notes(struct folder *folder);
 
 // Whether these are the first bytes of a perf.data file, of any age or byte order.
 bool folder_recognize(const uint8_t *data, size_t size);

@@ -1,5 +1,6 @@
 // Queues a recording's records in order of time, and notes what folding must know in advance.
 #include "fold/state.h"
+#include "perfdata/assist.h"
 
 // A whole file is sorted at once if it fits, as perf's rounds do not always hold.
 #define QUEUE_BYTES (128 * MIB)
@@ -24,11 +25,15 @@ void intake_note_events(struct folder *f)
 		return;
 	f->header.events_changed = false;
 	f->tags.count = 0;
+	f->sampling_tag = NO_TAG;
 	vec_each(event, &f->header.events) {
 		uint32_t tag = NO_TAG;
 		if (f->events.count < PROFILE_MAX_EVENTS)
 			tag = intern_item(&f->event_index, &f->events, *event);
 		vec_push(&f->tags, tag);
+		if (f->sampling_tag == NO_TAG &&
+		    (event->type != PERF_TYPE_SOFTWARE || event->config != PERF_COUNT_SW_DUMMY))
+			f->sampling_tag = tag;
 	}
 }
 
@@ -148,7 +153,7 @@ static void end_round(struct folder *f, int64_t horizon)
 void intake_read(struct folder *f, struct perf_reader *reader, int64_t horizon)
 {
 	for (struct perf_record record; perf_reader_next(reader, &record);) {
-		uint32_t type = perf_record_head(record.data).type, event;
+		uint32_t type = perf_record_head(record.data).type, event = 0;
 		int64_t time;
 		f->stats.records++;
 		if (record.after_damage)
@@ -157,7 +162,13 @@ void intake_read(struct folder *f, struct perf_reader *reader, int64_t horizon)
 			end_round(f, horizon);
 			continue;
 		}
-		if (!perf_record_identify(&f->header, record.data, &event, &time)) {
+		bool assisted = type == PERF_RECORD_SAMPLE && f->header.events.count &&
+				assist_recognize(record.data);
+		if (assisted) {
+			time = assist_time(record.data);
+		} else if (type == PERF_RECORD_LOST && assist_wrote_loss(record.data)) {
+			time = f->survey.last ? f->survey.last : f->latest;
+		} else if (!perf_record_identify(&f->header, record.data, &event, &time)) {
 			if (type == PERF_RECORD_SAMPLE) {
 				perf_reader_complain(reader,
 						     "a sample is damaged, or of no known event");
@@ -172,7 +183,7 @@ void intake_read(struct folder *f, struct perf_reader *reader, int64_t horizon)
 		struct order_entry entry = { time, record.data };
 		if (type == PERF_RECORD_SAMPLE) {
 			intake_note_events(f);
-			entry.tag = f->tags.items[event];
+			entry.tag = assisted ? f->sampling_tag : f->tags.items[event];
 		}
 		if (entry.tag == NO_TAG)
 			perf_reader_complain(reader, "the recordings have too many kinds of event");

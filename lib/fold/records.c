@@ -2,6 +2,7 @@
 #include <sys/sysmacros.h>
 
 #include "fold/state.h"
+#include "perfdata/assist.h"
 
 #define MAX_PERIOD (UINT64_C(1) << 48) // Three days of nanoseconds, and any hardware's counter.
 
@@ -81,13 +82,29 @@ static bool fold_exit(struct folder *f, const struct order_entry *entry)
 	return true;
 }
 
+static bool fold_runtime_record(struct folder *f, unsigned kind, const struct perf_sample *record,
+				int64_t time)
+{
+	struct thread *thread = table_thread(&f->table, record->pid, record->tid);
+	return !thread || f->options.no_names ||
+	       runtimes_take_record(&f->runtimes, kind,
+				    &(struct runtime_sample){ record, thread->process, time });
+}
+
 static bool fold_sample(struct folder *f, const struct order_entry *entry)
 {
 	struct perf_sample sample;
-	if (!perf_decode_sample(&f->events.items[entry->tag], entry->record, &sample) ||
-	    sample.period > MAX_PERIOD)
+	unsigned kind = ASSIST_SAMPLE;
+	bool whole =
+		assist_recognize(entry->record)
+			? assist_decode(entry->record, &kind, &sample)
+			: perf_decode_sample(&f->events.items[entry->tag], entry->record, &sample);
+	if (!whole || sample.period > MAX_PERIOD)
 		return false;
-	samples_fold(f, &sample, entry->tag, entry->time);
+	if (assist_range(kind) == ASSIST_RUNTIME_KINDS)
+		return fold_runtime_record(f, kind, &sample, entry->time);
+	if (kind == ASSIST_SAMPLE)
+		samples_fold(f, &sample, entry->tag, entry->time);
 	return true;
 }
 

@@ -84,4 +84,9 @@ void round_begin(struct folder *f)
 	f->round = modules_begin_round(f->modules, f->same_host, f->survey.written);
 	choose_arch(f, own.machine);
 	describe_kernel(f, &own);
+	struct runtime_host *host = &f->runtimes.host;
+	host->replaying = f->surroundings.known && !f->options.live;
+	host->same_host = f->same_host;
+	host->wall_offset = f->wall_offset;
+	runtimes_begin_round(&f->runtimes);
 }

@@ -155,7 +155,7 @@ void samples_fold(struct folder *f, const struct perf_sample *sample, uint32_t t
 		thread = table_thread(&f->table, sample->pid, sample->tid);
 
 	const struct perf_event *event = &f->events.items[tag];
-	struct stack_request request = { sample, event, thread,
+	struct stack_request request = { sample, thread, time,
 					 thread && is_doubtful(f, thread->process, time) };
 	struct stack_result result =
 		f->options.no_names ? (struct stack_result){ 0 } : stacks_fold(f, &request);

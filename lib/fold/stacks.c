@@ -14,9 +14,11 @@ struct walk {
 	struct folder *f;
 	struct process *process; // Or NULL.
 	struct mapping *last;
-	bool want_rule;
+	bool want_rule; // The stack is unwound.
 	size_t count; // Of f->resolved.
 	bool truncated;
+	bool foreign; // Some frame is.
+	struct runtime_sample for_runtimes;
 };
 
 static struct run deferred_run(const struct folder *f, uint64_t cookie)
@@ -53,15 +55,36 @@ static void split_chain(struct walk *w, const struct perf_sample *sample, struct
 	}
 }
 
-static struct site *look_up(struct walk *w, struct mapping *mapping, uint64_t offset)
+static struct witness witness_of(const struct folder *f, const struct process *process,
+				 const struct mapping *mapping)
 {
-	struct folder *f = w->f;
-	struct witness witness = { table_living_tid(&f->table, w->process), 0, mapping->start,
+	struct witness witness = { table_living_tid(&f->table, process), 0, mapping->start,
 				   mapping->end, folder_unix_time(f, mapping->binding.time) };
 	witness.seen = folder_unix_time(f, f->latest);
 	if (f->same_host && mapping->binding.retry_round <= f->round)
-		witness.ancestor = table_living_ancestor(&f->table, w->process);
-	return modules_look_up(f->modules, &mapping->binding, &witness, offset, w->want_rule);
+		witness.ancestor = table_living_ancestor(&f->table, process);
+	return witness;
+}
+
+static struct site *look_up(struct walk *w, struct mapping *mapping, uint64_t offset)
+{
+	struct witness witness = witness_of(w->f, w->process, mapping);
+	return modules_look_up(w->f->modules, &mapping->binding, &witness, offset, w->want_rule);
+}
+
+bool stacks_find_symbol(struct runtime_host *host, struct process *process, struct mapping *mapping,
+			const char *name, uint64_t *address)
+{
+	struct folder *f = (void *)((char *)host - offsetof(struct folder, runtimes.host));
+	struct witness witness = witness_of(f, process, mapping);
+	uint64_t bias, linked = modules_find_symbol(f->modules, &mapping->binding, &witness, name);
+	const struct module *module = mapping->binding.module;
+	if (!linked ||
+	    !binary_load_bias(module->segments.items, module->segments.count, mapping->start,
+			      mapping->end - mapping->start, mapping->offset, &bias))
+		return false;
+	*address = linked + bias;
+	return true;
 }
 
 static inline struct resolved resolve(struct walk *w, uint64_t address)
@@ -76,7 +99,8 @@ static inline struct resolved resolve(struct walk *w, uint64_t address)
 	struct site *site = binding_site(&mapping->binding, w->f->round, offset, w->want_rule);
 	if (!site)
 		site = look_up(w, mapping, offset);
-	return (struct resolved){ &mapping->binding.module->sites, site, FRAME_NATIVE };
+	struct module *module = mapping->binding.module;
+	return (struct resolved){ &module->sites, site, FRAME_NATIVE, !module->segments.count };
 }
 
 static enum unwind_place find_rule(void *context, uint64_t address, const struct cfi_rule **rule)
@@ -84,6 +108,15 @@ static enum unwind_place find_rule(void *context, uint64_t address, const struct
 	const struct site *site = resolve(context, address).site;
 	*rule = site ? site->rule : NULL;
 	return !site ? UNWIND_UNMAPPED : site->rule ? UNWIND_RULE : UNWIND_NO_RULE;
+}
+
+static enum unwind_advice guide(void *context, size_t index, struct frame *frame,
+				const struct machine *machine)
+{
+	struct walk *w = context;
+	if (!resolve(w, w->f->addresses[index]).foreign)
+		return UNWIND_NO_ADVICE;
+	return runtimes_step(&w->f->runtimes, &w->for_runtimes, index, frame, machine);
 }
 
 // A return address less one lies within the call, and so in the right function and line.
@@ -129,10 +162,16 @@ static size_t unwind(struct walk *w, const struct stack_request *request, struct
 	bool in_kernel = sample->mode == PERF_RECORD_MISC_KERNEL;
 	if (in_kernel && !sample->stack_size && request->thread && request->thread->exited)
 		return 0; // It has given up its memory, and has only a kernel stack.
-	struct unwind_input input = { w->f->arch,	  request->event->user_registers,
-				      sample->registers,  sample->stack,
-				      sample->stack_size, chain.addresses,
-				      chain.count,	  in_kernel };
+	struct unwind_input input = { .arch = w->f->arch,
+				      .register_mask = sample->register_mask,
+				      .registers = sample->registers,
+				      .stack = sample->stack,
+				      .stack_size = sample->stack_size,
+				      .chain = chain.addresses,
+				      .chain_count = chain.count,
+				      .in_kernel = in_kernel,
+				      .guide = guide,
+				      .positions = w->f->positions };
 	size_t count = 0;
 	w->want_rule = true;
 	w->truncated = unwind_stack(&input, find_rule, w, w->f->addresses, FOLD_MAX_ADDRESSES,
@@ -144,10 +183,9 @@ static size_t user_addresses(struct walk *w, const struct stack_request *request
 {
 	const struct perf_sample *sample = request->sample;
 	uint64_t *out = w->f->addresses;
-	bool has_copy = sample->registers && (request->event->sample_type & PERF_SAMPLE_STACK_USER);
-	if (has_copy && w->f->can_unwind && sample->register_abi == PERF_SAMPLE_REGS_ABI_64)
+	if (sample->has_copy && w->f->can_unwind && sample->register_abi == PERF_SAMPLE_REGS_ABI_64)
 		return unwind(w, request, chain);
-	w->truncated |= has_copy; // Nothing says that this code keeps frame pointers.
+	w->truncated |= sample->has_copy; // Nothing says that this code keeps frame pointers.
 	w->truncated |=
 		w->count + chain.count == KERNEL_CHAIN_LIMIT || chain.count > FOLD_MAX_ADDRESSES;
 	size_t count = copy_run(chain, out);
@@ -183,10 +221,25 @@ static void add_user(struct walk *w, size_t count)
 		struct resolved frame = resolve(w, w->f->addresses[i]);
 		w->f->resolved[w->count++] = frame;
 		known = frame.site ? w->count : known;
+		w->foreign |= frame.foreign;
 	}
 	// Beyond the last mapped address, a walk by frame pointers has only read rubbish.
 	w->truncated |= known < w->count;
 	w->count = known;
+}
+
+static void offer_to_runtimes(struct walk *w, size_t start)
+{
+	struct folder *f = w->f;
+	struct runtime_stack stack = { .frames = f->resolved + start,
+				       .count = w->count - start,
+				       .capacity = ARRAY_SIZE(f->resolved) - start,
+				       .truncated = w->truncated,
+				       .addresses = f->addresses,
+				       .places = w->want_rule ? f->positions : NULL };
+	runtimes_rewrite(&f->runtimes, &w->for_runtimes, &stack);
+	w->count = start + stack.count;
+	w->truncated = stack.truncated;
 }
 
 struct stack_result stacks_fold(struct folder *f, const struct stack_request *request)
@@ -199,6 +252,7 @@ struct stack_result stacks_fold(struct folder *f, const struct stack_request *re
 		return (struct stack_result){ frames_marker(f, 0, "[hypervisor]") };
 
 	struct walk w = { f, request->thread ? request->thread->process : NULL };
+	w.for_runtimes = (struct runtime_sample){ sample, w.process, request->time };
 	struct stack_result result = { 0 };
 	struct run kernel = { 0 }, user = { 0 };
 	split_chain(&w, sample, &kernel, &user);
@@ -209,7 +263,10 @@ struct stack_result stacks_fold(struct folder *f, const struct stack_request *re
 		w.process = NULL;
 		w.last = NULL;
 	}
+	size_t kernel_count = w.count;
 	add_user(&w, count);
+	if (count && w.process && (w.foreign || sample->has_runtime_section))
+		offer_to_runtimes(&w, kernel_count);
 	result.stack = w.count ? frames_stack(f, f->resolved, w.count, w.truncated)
 			       : frames_marker(f, 0, "[no stack]");
 	return result;

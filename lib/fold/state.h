@@ -8,7 +8,7 @@
 #include "process/cgroups.h"
 #include "process/scan.h"
 #include "profile/message.h"
-#include "unwind/unwind.h"
+#include "runtimes/runtimes.h"
 
 #define FOLD_MAX_ADDRESSES 2048 // In each of the kernel's and the user's part of a stack.
 
@@ -26,6 +26,7 @@ struct pending {
 struct surroundings {
 	bool known, fresh; // Fresh: one has come since the last recording.
 	int64_t wall_offset, base_period, begin, last_scan;
+	int64_t horizon; // To which the agent folded the next recording; or 0.
 	int64_t period; // In force; 0 to believe the samples.
 	VEC(struct rate) rates;
 	VEC(struct pending) pending;
@@ -48,12 +49,6 @@ struct survey {
 	struct arena deferred_records;
 };
 
-struct resolved {
-	struct sites *sites; // NULL for an address that nothing maps.
-	struct site *site;
-	enum frame_kind kind;
-};
-
 struct folder {
 	struct fold_options options;
 	struct fold_stats stats;
@@ -65,6 +60,7 @@ struct folder {
 	VEC(struct perf_event) events; // A queued sample's tag is a position here.
 	struct intern_index event_index;
 	VEC(uint32_t) tags; // For each of the header's events.
+	uint32_t sampling_tag; // Of the event that BPF's samples stand for.
 	bool holding_back;
 	uint64_t damaged_records;
 	const uint8_t *first_damaged; // For its position only.
@@ -75,6 +71,7 @@ struct folder {
 	struct modules *modules;
 	struct kernel kernel;
 	struct cgroups cgroups;
+	struct runtimes runtimes;
 	char host[256]; // Its name and kernel release, to tell it from the next recording's.
 	bool same_host, can_unwind;
 	enum unwind_arch arch;
@@ -98,6 +95,7 @@ struct folder {
 
 	// Room for one sample.
 	uint64_t addresses[FOLD_MAX_ADDRESSES];
+	struct unwind_position positions[FOLD_MAX_ADDRESSES];
 	struct resolved resolved[2 * FOLD_MAX_ADDRESSES];
 };
 
@@ -127,8 +125,8 @@ void samples_add_events(struct folder *f);
 // stacks.c
 struct stack_request {
 	const struct perf_sample *sample;
-	const struct perf_event *event;
 	struct thread *thread; // Or NULL.
+	int64_t time;
 	bool doubtful; // The process may have execed unseen.
 };
 struct stack_result {
@@ -136,6 +134,8 @@ struct stack_result {
 	bool belies_process; // The stack does not fit its mappings, so its name may be wrong too.
 };
 struct stack_result stacks_fold(struct folder *f, const struct stack_request *request);
+bool stacks_find_symbol(struct runtime_host *host, struct process *process, struct mapping *mapping,
+			const char *name, uint64_t *address);
 
 // frames.c: the stack of `count` resolved addresses, innermost first.
 uint32_t frames_stack(struct folder *f, const struct resolved *resolved, size_t count,

@@ -68,6 +68,9 @@ static void take(struct folder *f, const Perfsnap__Context__Context *context)
 		s->begin = context->begin;
 	if (context->rate_period > 0 && context->rate_period <= HOUR && s->rates.count < MAX_RATES)
 		vec_push(&s->rates, (struct rate){ context->rate_since, context->rate_period });
+	if (context->horizon)
+		s->horizon = bounded(context->horizon);
+	runtimes_take_notes(&f->runtimes, cursor_over(context->notes.data, context->notes.len));
 	if (context->scan_time)
 		take_scan(f, context);
 	if (!f->options.live && (context->kallsyms.len || context->vdso.len))

@@ -25,6 +25,7 @@ struct ring {
 struct watcher {
 	struct loop *loop;
 	struct pins *pins;
+	struct scouts *scouts;
 	pid_t pid;
 	VEC(struct ring) rings;
 	size_t page_bytes, ring_bytes;
@@ -57,6 +58,7 @@ static void pin(struct watcher *watcher, const uint8_t *record, int64_t wall_off
 				   (int32_t)map_get(&watcher->parents, (uint32_t)mapping.pid),
 				   mapping.start, mapping.end, time + wall_offset };
 	watcher->saw_new_file |= pins_request(watcher->pins, &claim, &witness);
+	scouts_mapped(watcher->scouts, &claim, &witness, mapping.offset);
 }
 
 static void copy_out(const struct watcher *watcher, const struct ring *ring, uint64_t position,
@@ -86,6 +88,8 @@ static bool drain(struct watcher *watcher, const struct ring *ring, int64_t wall
 			pin(watcher, record, wall_offset);
 		else if (header.type == PERF_RECORD_FORK)
 			note_fork(watcher, record);
+		else if (header.type == PERF_RECORD_LOST)
+			scouts_rescan(watcher->scouts);
 	}
 	__atomic_store_n(&ring->page->data_tail, head, __ATOMIC_RELEASE);
 	return true;
@@ -171,15 +175,18 @@ bool watcher_reopen(struct watcher *watcher, struct error *err)
 	     cpu++)
 		if (!open_ring(watcher, cpu, err))
 			return false;
+	scouts_rescan(watcher->scouts);
 	return watcher->rings.count || error_set(err, ENODEV, "no CPU takes a perf event");
 }
 
-struct watcher *watcher_create(struct loop *loop, struct pins *pins, pid_t pid, struct error *err)
+struct watcher *watcher_create(struct loop *loop, struct pins *pins, struct scouts *scouts,
+			       pid_t pid, struct error *err)
 {
 	struct watcher *watcher = mem_zeroed(1, sizeof(*watcher));
 	size_t page = (size_t)sysconf(_SC_PAGESIZE);
 	*watcher = (struct watcher){ loop,
 				     pins,
+				     scouts,
 				     pid,
 				     .page_bytes = page,
 				     .ring_bytes = MAX(page, RING_BYTES),

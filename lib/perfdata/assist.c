@@ -31,6 +31,8 @@ static bool take_section(uint32_t type, struct cursor body, struct perf_sample *
 	} else if (type == ASSIST_STACK) {
 		out->stack = body.data;
 		out->stack_size = body.size;
+	} else if (assist_range(type) == ASSIST_RUNTIME_SECTIONS) {
+		out->has_runtime_section = true;
 	}
 	return !body.overrun;
 }

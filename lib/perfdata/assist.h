@@ -17,11 +17,23 @@ static inline bool assist_recognize(const uint8_t *record)
 	return words[1] == ASSIST_MAGIC && words[0] + ASSIST_RAW_OFFSET + sizeof(uint64_t) == size;
 }
 
+// Whether a PERF_RECORD_LOST has no trailer, and so no time, as when it comes before one of ours.
+static inline bool assist_wrote_loss(const uint8_t *record)
+{
+	return perf_record_head(record).size == 3 * sizeof(uint64_t);
+}
+
 // These take a record that was recognized.
 int64_t assist_time(const uint8_t *record);
 // Fills in the sample from whichever of the chain, registers and stack the record has. False if it
 // is damaged, or of a later version.
 bool assist_decode(const uint8_t *record, unsigned *kind, struct perf_sample *out);
+
+// The first of the range that a kind, or a section's type, is in.
+static inline unsigned assist_range(unsigned number)
+{
+	return number & ~0xffU;
+}
 
 // The first section of this type; empty, with NULL data, if there is none.
 struct cursor assist_section(const struct perf_sample *sample, uint32_t type);

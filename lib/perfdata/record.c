@@ -149,6 +149,8 @@ bool perf_decode_sample(const struct perf_event *event, const uint8_t *record,
 		out->register_abi = cursor_u64(&c);
 		if (out->register_abi)
 			out->registers = cursor_take(&c, count_bits(event->user_registers), 8);
+		out->register_mask = event->user_registers;
+		out->has_copy = out->registers && (type & PERF_SAMPLE_STACK_USER);
 	}
 	if (type & PERF_SAMPLE_STACK_USER)
 		read_stack(&c, out);

@@ -33,9 +33,14 @@ struct perf_sample {
 	const uint8_t *calls; // From --call-graph lbr: {from, to, flags}, innermost first.
 	size_t call_count;
 	uint64_t register_abi; // PERF_SAMPLE_REGS_ABI_*
+	uint64_t register_mask;
 	const uint8_t *registers;
+	bool has_copy; // Of the stack, with registers. It may be empty.
 	const uint8_t *stack;
 	size_t stack_size; // The bytes that are real.
+	const uint8_t *sections; // Of a record that BPF wrote: see perfdata/assist.h.
+	size_t sections_size;
+	bool has_runtime_section;
 };
 
 struct perf_mapping {

@@ -66,6 +66,7 @@ struct thread *table_thread(struct table *table, int32_t pid, int32_t tid)
 	if (!process) {
 		process = mem_zeroed(1, sizeof(*process));
 		process->pid = pid;
+		process->serial = ++table->last_serial;
 		map_put_pointer(&table->processes, (uint32_t)pid, process);
 	}
 	thread = mem_zeroed(1, sizeof(*thread));

@@ -12,6 +12,7 @@
 // One program in one process: an exec makes another.
 struct process {
 	int32_t pid, parent_pid;
+	uint64_t serial; // No other has had it in this table.
 	char name[TASK_NAME_BYTES]; // That of its main thread; "" while unknown.
 	struct space *space;
 	struct thread *threads;
@@ -45,6 +46,7 @@ struct table {
 	struct map processes, threads; // By pid and by tid.
 	VEC(struct departure) departures;
 	size_t mappings;
+	uint64_t last_serial;
 	uint64_t refused; // Threads and mappings beyond the limits.
 };
 

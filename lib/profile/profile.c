@@ -241,7 +241,11 @@ void profile_append_frame_name(const struct profile *profile, uint32_t frame, st
 	const char *path = profile_text(profile, profile->modules.items[row->module].path);
 	const char *slash = strrchr(path, '/');
 	const char *module = slash && slash[1] && *path != '[' ? slash + 1 : path;
-	if (*name)
+	const char *file = profile_text(profile, profile->functions.items[row->function].file);
+	if (*name && *file && row->kind == FRAME_PYTHON)
+		buf_printf(out, "%s (%s)", name,
+			   strrchr(file, '/') ? strrchr(file, '/') + 1 : file);
+	else if (*name)
 		buf_puts(out, name);
 	else if (!*module)
 		buf_puts(out, "[unknown]");

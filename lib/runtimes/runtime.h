@@ -5,14 +5,11 @@
 // are made. All that either reads from a process is hostile.
 #pragma once
 
-#include "base/loop.h"
 #include "perfdata/record.h"
 #include "process/table.h"
 #include "profile/profile.h"
-#include "symbols/pins.h"
+#include "runtimes/scouts.h"
 #include "unwind/frame.h"
-
-struct assist;
 
 // An address, and what is known of it.
 struct resolved {
@@ -59,18 +56,6 @@ struct runtime_stack {
 	const struct unwind_position *places;
 };
 
-// What a scout is given. All of it outlives the scout.
-struct scout_host {
-	struct loop *loop; // On whose thread the scout is called. Nothing may block there.
-	struct pins *pins;
-	struct assist *assist; // NULL without BPF.
-	pid_t root; // Only this process and its descendants are recorded; or -1 for all.
-	bool confined; // As in symbols/parser.h.
-	// Asks, from the loop's thread, that what has been recorded be folded soon.
-	void (*hurry)(void *context);
-	void *context;
-};
-
 // Any function may be NULL. Sites that a runtime hands out need last only until it is next called.
 struct runtime_ops {
 	// `scout` is what scout_create() gave, or NULL. It runs on in its own thread.
@@ -83,11 +68,12 @@ struct runtime_ops {
 	bool (*take_record)(void *state, unsigned kind, const struct runtime_sample *record);
 	// What runtime_note() saved, before the recording during which it was saved.
 	void (*take_note)(void *state, struct cursor note);
-	// Offered each frame in foreign code: see unwind/unwind.h. `index` is its place in the stack.
+	// Offered each frame in foreign code: see unwind/unwind.h. `index` is its place in the
+	// stack.
 	enum unwind_advice (*step)(void *state, const struct runtime_sample *sample, size_t index,
 				   struct frame *frame, const struct machine *machine);
-	// Offered each stack that has a foreign frame, or whose sample has a runtime's section. Only
-	// the last runtime in the table may insert or remove frames.
+	// Offered each stack that has a foreign frame, or whose sample has a runtime's section.
+	// Only the last runtime in the table may insert or remove frames.
 	void (*rewrite)(void *state, const struct runtime_sample *sample,
 			struct runtime_stack *stack);
 
@@ -105,6 +91,7 @@ struct runtime_ops {
 enum runtime_id { RUNTIME_HOTSPOT, RUNTIME_JIT, RUNTIME_PYTHON, RUNTIME_COUNT };
 
 extern const struct runtime_ops hotspot_ops, jit_ops, python_ops;
+extern const struct runtime_ops *const runtime_table[RUNTIME_COUNT];
 
 // With host->keeps_notes, saves what was read from a process, so that a replay can do without it.
 // Notes are a stored format: begin each with a byte for its kind, and never redefine a kind.

@@ -213,6 +213,30 @@ const struct binary_info *binary_info(const struct binary *binary)
 	return &binary->info;
 }
 
+uint64_t binary_find_symbol(const struct binary *binary, const char *name)
+{
+	if (*name == '.') {
+		const struct image_section *section = image_section(&binary->file, name);
+		return section ? section->header.sh_addr : 0;
+	}
+	struct symtab_source exported = symtab_dynamic(&binary->file);
+	struct symtab_source all = symtab_static(&binary->file);
+	uint64_t address = symtab_source_address(&exported, name);
+	return address ? address : symtab_source_address(&all, name);
+}
+
+bool binary_load_bias(const struct binary_segment *segments, size_t count, uint64_t start,
+		      uint64_t size, uint64_t offset, uint64_t *bias)
+{
+	for (const struct binary_segment *each = segments; each < segments + count; each++)
+		if (each->executable &&
+		    (each->offset - offset < size || offset - each->offset < each->size)) {
+			*bias = start - offset + each->offset - each->address;
+			return true;
+		}
+	return false;
+}
+
 static const struct symtab *symbols_of(struct binary *binary)
 {
 	if (binary->tried_symbols)

@@ -84,6 +84,14 @@ void binary_shed_dwarf(struct binary *binary);
 // `address` is a link-time address. Without `dwarf` it gives one frame, with no file or line.
 void binary_names(struct binary *binary, uint64_t address, bool dwarf, struct binary_names *out);
 
+// The link-time address of a symbol, or with a leading "." of a section; 0 if there is none.
+uint64_t binary_find_symbol(const struct binary *binary, const char *name);
+
+// What to add to link-time addresses, in a process that has `size` bytes of code from `offset` in
+// the file mapped at `start`. False if no executable segment lies there.
+bool binary_load_bias(const struct binary_segment *segments, size_t count, uint64_t start,
+		      uint64_t size, uint64_t offset, uint64_t *bias);
+
 // libelf's handles of the file and of its attached debug file (or NULL), for symbols/cfi.h.
 // A debug file whose addresses are not the file's is withheld.
 struct Elf *binary_elf(const struct binary *binary);

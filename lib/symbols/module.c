@@ -180,6 +180,22 @@ static bool ask(struct module *module, struct workshop *shop, uint64_t address, 
 	return false;
 }
 
+uint64_t module_find_symbol(struct module *module, struct workshop *shop, const char *name)
+{
+	for (unsigned tries = 0; tries < 2 && remind_parser(module, shop); tries++) {
+		struct error err;
+		uint64_t address;
+		enum parser_status status = parser_find_symbol(shop->parser, module->handle, name,
+							       &shop->answer, &address, &err);
+		if (status == PARSER_OK)
+			return address;
+		if (status == PARSER_FAULT)
+			note_fault(module, shop, false, &err);
+		module->handle = 0;
+	}
+	return 0;
+}
+
 struct site *module_look_up(struct module *module, struct workshop *shop, uint64_t offset,
 			    bool want_rule)
 {

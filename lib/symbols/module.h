@@ -65,6 +65,9 @@ bool module_is_current(struct module *module, struct workshop *shop);
 bool module_attach(struct module *module, struct workshop *shop, enum binary_attachment what,
 		   struct found *found);
 
+// As binary_find_symbol().
+uint64_t module_find_symbol(struct module *module, struct workshop *shop, const char *name);
+
 // Makes the site of an offset in the file.
 NEVER_NULL struct site *module_look_up(struct module *module, struct workshop *shop,
 				       uint64_t offset, bool want_rule);

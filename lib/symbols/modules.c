@@ -364,13 +364,25 @@ static void find_module(struct modules *m, struct binding *binding, const struct
 	binding->retry_round = m->shop.round + (soon ? 1 : ROUNDS_BETWEEN_SEARCHES);
 }
 
-struct site *modules_look_up(struct modules *m, struct binding *binding,
-			     const struct witness *witness, uint64_t offset, bool want_rule)
+static struct module *current_module(struct modules *m, struct binding *binding,
+				     const struct witness *witness)
 {
 	if (binding->retry_round <= m->shop.round ||
 	    (binding->retry_round == NEVER && !module_is_current(binding->module, &m->shop)))
 		find_module(m, binding, witness);
-	struct module *module = binding->module;
+	return binding->module;
+}
+
+uint64_t modules_find_symbol(struct modules *m, struct binding *binding,
+			     const struct witness *witness, const char *name)
+{
+	return module_find_symbol(current_module(m, binding, witness), &m->shop, name);
+}
+
+struct site *modules_look_up(struct modules *m, struct binding *binding,
+			     const struct witness *witness, uint64_t offset, bool want_rule)
+{
+	struct module *module = current_module(m, binding, witness);
 	if (module == binding->source->missing && !binding->source->is_file)
 		offset = 0; // Such addresses would mean nothing to anyone.
 	struct site *site = sites_find(&module->sites, offset);

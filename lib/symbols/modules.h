@@ -78,6 +78,10 @@ NEVER_NULL struct site *modules_look_up(struct modules *modules, struct binding 
 					const struct witness *witness, uint64_t offset,
 					bool want_rule);
 
+// As binary_find_symbol(), in the file that binding->module is of afterwards.
+uint64_t modules_find_symbol(struct modules *modules, struct binding *binding,
+			     const struct witness *witness, const char *name);
+
 // Brings the cache within its limits. It costs next to nothing when there is nothing to do.
 void modules_trim(struct modules *modules);
 

@@ -1,6 +1,7 @@
 #include "symbols/parser.h"
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "symbols/parser_files.h"
 #include "symbols/parser_link.h"
 
@@ -62,6 +63,21 @@ enum parser_status parser_lookup(struct parser *parser, uint64_t handle, uint64_
 	};
 	parser_answer_clear(out);
 	return call(parser, request, -1, (struct parser_results){ .answer = out, .err = err });
+}
+
+enum parser_status parser_find_symbol(struct parser *parser, uint64_t handle, const char *name,
+				      struct parser_answer *room, uint64_t *address,
+				      struct error *err)
+{
+	struct parser_request request = { .call = PARSER_LOOKUP,
+					  .detail = PARSER_WANT_SYMBOL,
+					  .handle = handle };
+	text_copy(request.name, sizeof(request.name), name);
+	parser_answer_clear(room);
+	enum parser_status status =
+		call(parser, request, -1, (struct parser_results){ .answer = room, .err = err });
+	*address = room->function_start;
+	return status;
 }
 
 void parser_close(struct parser *parser, uint64_t handle)

@@ -6,6 +6,7 @@
 #include "symbols/cfi.h"
 
 #define PARSER_CHILD_ROLE "parser"
+#define PARSER_NAME_BYTES 64
 
 struct parser; // Belongs to one thread at a time.
 
@@ -28,6 +29,7 @@ enum parser_want {
 	PARSER_WANT_NAMES = 1,
 	PARSER_WANT_DWARF = 2, // With the names: inlined frames, files and lines.
 	PARSER_WANT_RULE = 4,
+	PARSER_WANT_SYMBOL = 8, // For parser_find_symbol() alone.
 };
 
 struct parser_answer {
@@ -57,6 +59,10 @@ enum parser_status parser_attach(struct parser *parser, uint64_t handle,
 // `address` is a link-time address, and `want` a set of enum parser_want.
 enum parser_status parser_lookup(struct parser *parser, uint64_t handle, uint64_t address,
 				 unsigned want, struct parser_answer *out, struct error *err);
+// As binary_find_symbol(), for a name of under PARSER_NAME_BYTES. `room` is used for the reply.
+enum parser_status parser_find_symbol(struct parser *parser, uint64_t handle, const char *name,
+				      struct parser_answer *room, uint64_t *address,
+				      struct error *err);
 void parser_close(struct parser *parser, uint64_t handle); // Accepts a forgotten handle.
 
 struct parser_stats parser_stats(const struct parser *parser);

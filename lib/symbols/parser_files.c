@@ -99,10 +99,13 @@ enum parser_status parser_files_call(struct parser_files *files, struct parser_r
 	file->last_used = ++files->clock;
 	if (request.call == PARSER_ATTACH)
 		return attach(file, request.detail, fd, results) ? PARSER_OK : PARSER_REFUSED;
-	if (request.call == PARSER_LOOKUP)
-		look_up(file, request.value, request.detail, results.answer);
-	else
+	if (request.call != PARSER_LOOKUP) {
 		close_file(files, request.handle);
+		return PARSER_OK;
+	}
+	look_up(file, request.value, request.detail, results.answer);
+	if (request.detail & PARSER_WANT_SYMBOL)
+		results.answer->function_start = binary_find_symbol(file->binary, request.name);
 	return PARSER_OK;
 }
 

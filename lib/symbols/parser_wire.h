@@ -16,6 +16,7 @@ struct parser_request {
 	uint32_t detail; // What to attach, or what is wanted.
 	uint64_t handle;
 	uint64_t value; // The address; for START, the budget.
+	char name[PARSER_NAME_BYTES]; // Of a symbol, whose address comes back as function_start.
 };
 
 // A failure goes on with a struct error; OPEN and ATTACH with a struct binary_info; and LOOKUP with

@@ -42,6 +42,18 @@ const char *symtab_source_name(const struct symtab_source *source, uint64_t inde
 	return cursor_text_at(source->names, symbol_at(source, index).st_name);
 }
 
+uint64_t symtab_source_address(const struct symtab_source *source, const char *name)
+{
+	size_t size = strlen(name) + 1;
+	for (size_t i = 0, count = symbol_count(source); i < count; i++) {
+		GElf_Sym symbol = symbol_at(source, i);
+		struct cursor text = cursor_part(source->names, symbol.st_name, size);
+		if (symbol.st_shndx != SHN_UNDEF && text.data && memcmp(text.data, name, size) == 0)
+			return symbol.st_value;
+	}
+	return 0;
+}
+
 static struct symtab_source from_section(const struct image *image, uint32_t type)
 {
 	vec_each(section, &image->sections)

@@ -35,6 +35,9 @@ struct symtab_source symtab_dynamic(const struct image *image);
 // The name of a symbol by its index, or "".
 const char *symtab_source_name(const struct symtab_source *source, uint64_t index);
 
+// The address of the defined symbol, of any type, that has this name; or 0.
+uint64_t symtab_source_address(const struct symtab_source *source, const char *name);
+
 void symtab_init(struct symtab *table, const struct symtab_source *sources, unsigned count);
 void symtab_deinit(struct symtab *table);
 

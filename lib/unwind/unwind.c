@@ -54,12 +54,21 @@ static bool is_root(const struct walk *walk)
 	return (flags & CFI_AFTER_CLONE) && frame_knows(frame, 0) && !frame->registers[0];
 }
 
+static uint64_t known_register(const struct walk *walk, unsigned number)
+{
+	return frame_knows(&walk->frame, number) ? walk->frame.registers[number] : 0;
+}
+
 // Adds the frame. False when that ends the walk, as *end then says.
 static bool add_frame(struct walk *walk, enum unwind_end *end)
 {
 	*end = UNWIND_TOO_DEEP;
 	if (walk->count == walk->capacity)
 		return false;
+	if (walk->input->positions)
+		walk->input->positions[walk->count] =
+			(struct unwind_position){ known_register(walk, walk->machine.sp),
+						  known_register(walk, walk->machine.fp) };
 	// The byte before a trampoline belongs to some other function.
 	bool exact = walk->rule->flags & (CFI_BEFORE_SIGRETURN | CFI_BEFORE_ROOT);
 	walk->addresses[walk->count++] = exact ? walk->frame.pc : frame_address(&walk->frame);
@@ -181,6 +190,13 @@ static enum step step_to_caller(struct walk *walk)
 	}
 }
 
+static enum unwind_advice ask_guide(struct walk *walk)
+{
+	if (walk->rule != &unread_code || !walk->input->guide)
+		return UNWIND_NO_ADVICE;
+	return walk->input->guide(walk->context, walk->count - 1, &walk->frame, &walk->machine);
+}
+
 static enum unwind_end walk_stack(struct walk *walk)
 {
 	if (!frame_init(&walk->frame, &walk->machine, walk->input))
@@ -189,7 +205,11 @@ static enum unwind_end walk_stack(struct walk *walk)
 	enter_frame(walk, false); // The sampled address is real, mapped or not.
 	enum unwind_end end;
 	while (add_frame(walk, &end)) {
-		enum step step = step_to_caller(walk);
+		enum unwind_advice advice = ask_guide(walk);
+		if (advice == UNWIND_AT_ROOT || advice == UNWIND_AT_LOSS)
+			return advice == UNWIND_AT_ROOT ? UNWIND_ROOT : UNWIND_STUCK;
+		enum step step = advice == UNWIND_STEPPED ? step_and_enter(walk, STEP_DONE, false)
+							  : step_to_caller(walk);
 		if (step != STEP_DONE)
 			return step == STEP_OFF_COPY ? follow_chain(walk) : UNWIND_STUCK;
 	}

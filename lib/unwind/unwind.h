@@ -8,6 +8,25 @@
 
 enum unwind_arch { UNWIND_X86_64, UNWIND_ARM64 };
 
+struct frame;
+struct machine;
+
+enum unwind_advice {
+	UNWIND_NO_ADVICE, // The frame is as it was, and frame pointers are tried.
+	UNWIND_STEPPED, // The frame is now its caller's.
+	UNWIND_AT_ROOT,
+	UNWIND_AT_LOSS, // The walk ends here.
+};
+
+// Is asked about each frame whose code has no rule. `index` is its position in the addresses.
+typedef enum unwind_advice unwind_guide(void *context, size_t index, struct frame *frame,
+					const struct machine *machine);
+
+// A frame's stack and frame pointers; each 0 where it is not known.
+struct unwind_position {
+	uint64_t sp, fp;
+};
+
 struct unwind_input {
 	enum unwind_arch arch;
 	// As in a perf sample: one u64 for each bit of the mask, at any alignment.
@@ -21,6 +40,10 @@ struct unwind_input {
 	const uint8_t *chain;
 	size_t chain_count;
 	bool in_kernel; // The thread had entered the kernel, by a system call or otherwise.
+
+	// Either may be NULL. The guide gets the lookup's context.
+	unwind_guide *guide;
+	struct unwind_position *positions; // Written beside the addresses.
 };
 
 enum unwind_place {

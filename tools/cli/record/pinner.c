@@ -28,11 +28,19 @@ static void end(void *context)
 	pinner->ending = true;
 }
 
-bool pinner_init(struct pinner *p, pid_t pid, struct error *err)
+// The stream is folded as it comes.
+static void hurry(__attribute__((unused)) void *context)
+{
+}
+
+bool pinner_init(struct pinner *p, pid_t pid, struct assist *assist, struct error *err)
 {
 	*p = (struct pinner){ .expiry = { expire, p } };
-	p->started = (p->pins = pins_create(KEEP, err)) && (p->loop = loop_create(err)) &&
-		     (p->watcher = watcher_create(p->loop, p->pins, pid, err)) &&
+	if (!(p->pins = pins_create(KEEP, err)) || !(p->loop = loop_create(err)))
+		return false;
+	p->scouts =
+		scouts_create(&(struct scout_host){ p->loop, p->pins, assist, pid, false, hurry });
+	p->started = (p->watcher = watcher_create(p->loop, p->pins, p->scouts, pid, err)) &&
 		     thread_start(&p->thread, "pinner", run, p, err);
 	return p->started;
 }
@@ -44,6 +52,7 @@ void pinner_deinit(struct pinner *pinner)
 		pthread_join(pinner->thread, NULL);
 	}
 	watcher_destroy(pinner->watcher);
+	scouts_destroy(pinner->scouts);
 	loop_destroy(pinner->loop);
 	pins_destroy(pinner->pins);
 }

@@ -10,6 +10,7 @@
 struct pinner {
 	struct pins *pins; // Or NULL.
 	struct loop *loop;
+	struct scouts *scouts;
 	struct watcher *watcher;
 	struct loop_timer expiry;
 	pthread_t thread;
@@ -18,5 +19,5 @@ struct pinner {
 };
 
 // Call pinner_deinit() even after a failure, and only when nothing uses the pins any more.
-bool pinner_init(struct pinner *pinner, pid_t pid, struct error *err);
+bool pinner_init(struct pinner *pinner, pid_t pid, struct assist *assist, struct error *err);
 void pinner_deinit(struct pinner *pinner);

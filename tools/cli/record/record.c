@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 
 #include "base/text.h"
+#include "bpf/assist.h"
 #include "host/paths.h"
 #include "profile/copier.h"
 #include "tools/cli/commands.h"
@@ -36,6 +37,7 @@ struct run {
 	const struct settings *settings;
 	struct target target;
 	struct sampler sampler;
+	struct assist *assist; // Or NULL.
 	struct pinner pinner;
 	struct tail tail;
 	struct selector *selector;
@@ -47,9 +49,20 @@ static void run_deinit(struct run *run)
 {
 	tail_deinit(&run->tail);
 	pinner_deinit(&run->pinner);
+	assist_destroy(run->assist);
 	sampler_deinit(&run->sampler);
 	target_deinit(&run->target);
 	selector_destroy(run->selector);
+}
+
+static void attach_bpf(struct run *run, const struct error *why_not)
+{
+	struct error err = *why_not;
+	if (run->assist && assist_attach(run->assist, run->sampler.pid, &err))
+		return;
+	assist_destroy(run->assist);
+	run->assist = NULL;
+	log_info("note: %s; " ASSIST_FALLBACK, err.text);
 }
 
 static bool begin(struct run *run, const struct flags *flags, struct error *err)
@@ -69,10 +82,15 @@ static bool begin(struct run *run, const struct flags *flags, struct error *err)
 	target_append_pids(&run->target, &pids);
 	struct sampler_spec sampling = { perf, buf_text(&pids), SECOND / s->frequency,
 					 s->stacks == STACKS_FP ? 0 : s->stack_size / 8 * 8 };
+	struct error why_not = { 0 };
+	if (s->stacks == STACKS_AUTO)
+		run->assist = assist_create(s->stack_size, &why_not);
 	if (!sampler_init(&run->sampler, &sampling, err))
 		return false;
+	if (s->stacks == STACKS_AUTO)
+		attach_bpf(run, &why_not);
 	// After perf, whose rings have the first claim on locked memory.
-	if (!pinner_init(&run->pinner, run->target.pid, err))
+	if (!pinner_init(&run->pinner, run->target.pid, run->assist, err))
 		log_info("note: binaries that are soon deleted may give no names: %s", err->text);
 	run->start = clock_monotonic();
 	run->wall_offset = clock_wall() - run->start;
@@ -84,8 +102,8 @@ static bool begin(struct run *run, const struct flags *flags, struct error *err)
 		view.since = run->start + run->wall_offset;
 		view.until = view.since + s->length;
 	}
-	struct tail_spec folding = { run->sampler.stream, sampling.period, run->wall_offset, view,
-				     run->pinner.pins };
+	struct tail_spec folding = { run->sampler.stream, sampling.period,   run->wall_offset, view,
+				     run->pinner.pins,	  run->pinner.scouts };
 	return tail_init(&run->tail, &folding, err);
 }
 
@@ -243,10 +261,12 @@ int record_command(int argc, char **argv)
 		{ "linger", OPTION_DURATION, &s.linger, "D",
 		  "how long to follow descendants that outlive the command", 0, 365 * DAY },
 		{ "stacks", OPTION_CHOICE, &s.stacks, NULL,
-		  "unwind copies of the stack (auto, dwarf), or follow frame pointers (fp)",
+		  "have BPF copy what is needed, where it can (auto); have perf copy the stack "
+		  "(dwarf); or follow frame pointers (fp)",
 		  .choices = stacks },
 		{ "stack-size", OPTION_SIZE, &s.stack_size, "SIZE",
-		  "how much of the stack each sample copies", KIB, 63 * KIB },
+		  "how much perf copies of each stack, and BPF of one whose end it cannot find",
+		  KIB, 63 * KIB },
 		{ "perf", OPTION_TEXT, &s.perf, "PATH", "the perf program" },
 		{ "group-by", OPTION_TEXT, &flags.output.group_by, "LABELS",
 		  "put a frame at the root for each of pid, tid or thread" },

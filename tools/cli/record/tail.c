@@ -19,7 +19,8 @@ bool tail_init(struct tail *tail, const struct tail_spec *spec, struct error *er
 {
 	struct fold_options options = { .live = true,
 					.no_inline = spec->view.no_inline,
-					.pins = spec->pins };
+					.pins = spec->pins,
+					.scouts = spec->scouts };
 	*tail = (struct tail){ folder_create(&options, err), merge_create(&spec->view),
 			       spec->stream };
 	if (!tail->folder)

@@ -14,6 +14,7 @@ struct tail_spec {
 	int64_t wall_offset; // CLOCK_REALTIME less CLOCK_MONOTONIC.
 	struct view view;
 	struct pins *pins; // Borrowed, or NULL.
+	struct scouts *scouts; // Likewise.
 };
 
 struct tail {

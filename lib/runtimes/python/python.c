@@ -1,0 +1,3 @@
+#include "runtimes/runtime.h"
+
+const struct runtime_ops python_ops = { 0 };
