@@ -31,12 +31,16 @@ static __always_inline struct assist_head record_head(__u16 kind, __u64 period)
 	return (struct assist_head){ ASSIST_MAGIC, ASSIST_VERSION, kind, period };
 }
 
+#ifdef READS_OTHER_TASKS
+static __always_inline long record_send(void *ctx, void *record, __u64 size); // The object's own.
+#else
 // For a record that was built anywhere. It gets the time, and the current task's ids and cgroup.
 // -ENOSPC means that the ring is full, which the kernel reports as a loss.
 static __always_inline long record_send(void *ctx, void *record, __u64 size)
 {
 	return bpf_perf_event_output(ctx, &outputs, BPF_F_CURRENT_CPU, record, size);
 }
+#endif
 
 static __always_inline void draft_restart(struct draft *draft, __u16 kind, __u64 period)
 {

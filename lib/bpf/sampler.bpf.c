@@ -21,7 +21,7 @@ SEC("perf_event")
 int perfsnap_sample(struct bpf_perf_event_data *ctx)
 {
 	struct draft *draft = draft_begin(ASSIST_SAMPLE, ctx->sample_period);
-	if (!draft || !capture_stacks(ctx, draft, 0))
+	if (!draft || !capture_stacks(ctx, bpf_get_current_task_btf(), draft, 0))
 		return KEEP_PERFS_SAMPLE;
 	long result = draft_send(ctx, draft);
 	return !result || result == -ENOSPC ? DROP_PERFS_SAMPLE : KEEP_PERFS_SAMPLE;

@@ -1,4 +1,4 @@
-// Finds the live part of the current task's stack, and copies it.
+// Finds the live part of a task's stack, and copies it.
 #pragma once
 
 #include "bpf/draft.bpf.h"
@@ -27,14 +27,15 @@ static __always_inline bool ends_at(__u64 sp, __u64 end, struct extent *out)
 	return end - sp <= STACK_MAX_DEPTH;
 }
 
-static __always_inline bool go_extent(const struct registers *registers, struct extent *out)
+static __always_inline bool go_extent(struct task_struct *task, const struct registers *registers,
+				      struct extent *out)
 {
 	struct goroutine g;
 	__u64 at = registers->goroutine, sp = registers->sp, system = 0;
-	if (at < STACK_PAGE || at % 8 || !read_user(&g, sizeof(g), at) || g.self != at ||
+	if (at < STACK_PAGE || at % 8 || !read_user(task, &g, sizeof(g), at) || g.self != at ||
 	    sp < g.stack_low || sp >= g.stack_high)
 		return false;
-	read_user(&system, sizeof(system), g.machine);
+	read_user(task, &system, sizeof(system), g.machine);
 	if (system == at)
 		return ends_at(sp, g.stack_high + GO_ABOVE_SYSTEM_STACK, out);
 	// The innermost function may not have made its frame record, so its frame is unwound.
@@ -50,13 +51,15 @@ static __always_inline struct extent stack_extent(struct task_struct *task,
 {
 	struct extent extent = { .exact = true };
 	__u64 sp = registers->sp;
-	if (ends_at(sp, task->mm->start_stack + 8, &extent) || go_extent(registers, &extent) ||
+	if (ends_at(sp, task->mm->start_stack + 8, &extent) ||
+	    go_extent(task, registers, &extent) ||
 	    (task->pid != task->tgid && ends_at(sp, task_thread_pointer(task), &extent)))
 		return extent;
 	return (struct extent){ settings.stack_bytes };
 }
 
 struct stack_copy {
+	struct task_struct *task;
 	struct draft *draft;
 	__u64 at, end;
 	bool exact;
@@ -67,9 +70,8 @@ static long copy_page(__attribute__((unused)) __u32 index, struct stack_copy *co
 	__u64 size = STACK_PAGE - copy->at % STACK_PAGE, left = copy->end - copy->at;
 	size = size < left ? size : left;
 	barrier_var(size);
-	// A failed read leaves zeros.
 	if (!size || size > STACK_PAGE ||
-	    (!read_user(draft_end(copy->draft), size, copy->at) && !copy->exact))
+	    (!read_user(copy->task, draft_end(copy->draft), size, copy->at) && !copy->exact))
 		return 1;
 	copy->draft->size += size;
 	copy->at += size;
@@ -77,13 +79,15 @@ static long copy_page(__attribute__((unused)) __u32 index, struct stack_copy *co
 }
 
 // It takes what room is left, so it comes last.
-static __always_inline void stack_add(struct draft *draft, __u64 sp, struct extent extent)
+static __always_inline void stack_add(struct task_struct *task, struct draft *draft, __u64 sp,
+				      struct extent extent)
 {
 	if (draft_room(draft) <= sizeof(struct assist_section))
 		return;
 	__u64 start = section_begin(draft, ASSIST_STACK), room = draft_room(draft);
 	__u64 size = extent.bytes < ASSIST_MAX_STACK ? extent.bytes : ASSIST_MAX_STACK;
-	struct stack_copy copy = { draft, sp, sp + (size < room ? size : room), extent.exact };
+	struct stack_copy copy = { task, draft, sp, sp + (size < room ? size : room),
+				   extent.exact };
 	bpf_loop(ASSIST_MAX_STACK / STACK_PAGE + 1, copy_page, &copy, 0);
 	draft->size &= ~7ULL;
 	section_end(draft, start);
