@@ -9,6 +9,7 @@
 #include "agent/gpu/gpu.h"
 #include "agent/signals.h"
 #include "agent/site.h"
+#include "agent/trace/trace.h"
 #include "agent/trigger/lookout.h"
 #include "agent/uplink/uplink.h"
 #include "base/units.h"
@@ -34,6 +35,7 @@ struct agent {
 	struct scouts *scouts;
 	struct watcher *watcher; // Or NULL.
 	struct gpu *gpu;
+	struct tracer *tracer; // Or NULL.
 	struct pipeline *pipeline;
 	struct exporter *exporter;
 	struct spans *spans;
@@ -213,6 +215,7 @@ static bool report_metrics(void *context, struct buf *out)
 	lookout_write_metrics(agent->lookout, out);
 	uplink_write_metrics(agent->uplink, out);
 	gpu_write_metrics(agent->gpu, out);
+	tracer_write_metrics(agent->tracer, out);
 	return true;
 }
 
@@ -299,7 +302,9 @@ static bool assemble(struct agent *a, struct error *err)
 	       (a->workers = workers_create(a->loop, (unsigned)c->workers, err)) &&
 	       (a->pins = pins_create(c->interval + PIN_MARGIN, err)) &&
 	       (a->gpu = gpu_create(c->gpu, a->loop, c->interval, err)) &&
-	       (a->scouts = create_scouts(a)) && (a->pipeline = create_pipeline(a, err)) &&
+	       (a->scouts = create_scouts(a)) &&
+	       tracer_create(c->trace, a->scouts, &a->tracer, err) &&
+	       (a->pipeline = create_pipeline(a, err)) &&
 	       (a->exporter =
 			exporter_create(c->export, a->site.state_dir, a->loop, a->workers, err));
 }
@@ -315,6 +320,7 @@ static void dismantle(struct agent *agent)
 	spans_destroy(agent->spans);
 	gpu_destroy(agent->gpu);
 	watcher_destroy(agent->watcher);
+	tracer_destroy(agent->tracer);
 	scouts_destroy(agent->scouts);
 	assist_destroy(agent->assist);
 	pins_destroy(agent->pins);

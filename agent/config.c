@@ -9,6 +9,7 @@
 #include "agent/export/export.h"
 #include "agent/gpu/gpu.h"
 #include "agent/pipeline/filter.h"
+#include "agent/trace/trace.h"
 #include "agent/trigger/rule.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -209,7 +210,8 @@ static bool check(struct config *c, struct error *err)
 	if (!find_group(c, err) || !check_rules(c, err))
 		return false;
 	c->filter = filter_create(&c->include, &c->exclude, &c->labels, err);
-	return c->filter && export_config_check(c->export, err);
+	return c->filter && export_config_check(c->export, err) &&
+	       trace_config_check(c->trace, err);
 }
 
 static void fill_defaults(struct config *c)
@@ -246,11 +248,13 @@ bool config_load(struct config *c, int argc, char **argv, int *status)
 			      .log_level = LOG_LEVEL_INFO,
 			      .export = export_config_create(),
 			      .gpu = gpu_config_create(),
+			      .trace = trace_config_create(),
 			      .table = make_table(c) };
-	c->options = (struct options){ usage,
-				       { export_config_options(c->export), c->table,
-					 gpu_config_options(c->gpu) },
-				       .daemon = true };
+	c->options =
+		(struct options){ usage,
+				  { export_config_options(c->export), c->table,
+				    gpu_config_options(c->gpu), trace_config_options(c->trace) },
+				  .daemon = true };
 	if (!options_parse(&c->options, argc, argv, status))
 		return false;
 	struct error err;
@@ -289,5 +293,6 @@ void config_deinit(struct config *c)
 	filter_destroy(c->filter);
 	export_config_destroy(c->export);
 	gpu_config_destroy(c->gpu);
+	trace_config_destroy(c->trace);
 	free(c->table);
 }

@@ -36,6 +36,7 @@ struct config {
 	struct filter *filter;
 	struct export_config *export;
 	struct gpu_config *gpu;
+	struct trace_config *trace;
 
 	struct options options; // These two hold the storage of the rest.
 	struct option_spec *table;

@@ -33,6 +33,7 @@ static void add_losses(struct folder *f, struct profile *profile, bool closing)
 
 static struct profile *hand_over(struct folder *f)
 {
+	calls_hand_over(f);
 	add_losses(f, f->profile, true);
 	struct profile *profile = f->profile;
 	f->profile = f->runtimes.host.profile = profile_create();

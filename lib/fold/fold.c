@@ -50,6 +50,7 @@ void folder_destroy(struct folder *f)
 {
 	if (!f)
 		return;
+	calls_destroy(f->calls);
 	runtimes_deinit(&f->runtimes);
 	profile_destroy(f->profile);
 	vec_free(&f->event_rows);

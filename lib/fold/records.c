@@ -103,6 +103,8 @@ static bool fold_sample(struct folder *f, const struct order_entry *entry)
 		return false;
 	if (assist_range(kind) == ASSIST_RUNTIME_KINDS)
 		return fold_runtime_record(f, kind, &sample, entry->time);
+	if (assist_range(kind) == ASSIST_CALL_KINDS)
+		return calls_fold(f, kind, &sample, entry->time);
 	if (kind == ASSIST_SAMPLE)
 		samples_fold(f, &sample, entry->tag, entry->time);
 	return true;

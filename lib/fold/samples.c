@@ -120,8 +120,8 @@ static uint32_t add_thread(struct folder *f, const struct perf_sample *sample,
 	return profile_thread(profile, thread_row);
 }
 
-static uint32_t thread_row(struct folder *f, const struct perf_sample *sample,
-			   struct thread *thread, bool named)
+uint32_t samples_thread_row(struct folder *f, const struct perf_sample *sample,
+			    struct thread *thread, bool named)
 {
 	if (!thread || !named)
 		return add_thread(f, sample, thread, named);
@@ -164,8 +164,9 @@ void samples_fold(struct folder *f, const struct perf_sample *sample, uint32_t t
 				 : (int64_t)MIN(sample->period, INT64_MAX);
 	uint32_t row = event_row(f, tag);
 	vec_push(&f->profile->samples,
-		 (struct profile_sample){ time, weight, 1, row,
-					  thread_row(f, sample, thread, !result.belies_process),
-					  result.stack });
+		 (struct profile_sample){
+			 time, weight, 1, row,
+			 samples_thread_row(f, sample, thread, !result.belies_process),
+			 result.stack });
 	f->stats.samples++;
 }

@@ -1,6 +1,7 @@
 // The inside of a folder, and the calls between the files that make it up.
 #pragma once
 
+#include "fold/calls.h"
 #include "fold/fold.h"
 #include "fold/kernel.h"
 #include "perfdata/order.h"
@@ -72,6 +73,7 @@ struct folder {
 	struct kernel kernel;
 	struct cgroups cgroups;
 	struct runtimes runtimes;
+	struct calls *calls; // Or NULL.
 	char host[256]; // Its name and kernel release, to tell it from the next recording's.
 	bool same_host, can_unwind;
 	enum unwind_arch arch;
@@ -121,6 +123,10 @@ void surroundings_deinit(struct surroundings *surroundings);
 // samples.c
 void samples_fold(struct folder *f, const struct perf_sample *sample, uint32_t tag, int64_t time);
 void samples_add_events(struct folder *f);
+// The row of the sample's thread, which may be NULL. Without `named`, its process's name is in
+// doubt.
+uint32_t samples_thread_row(struct folder *f, const struct perf_sample *sample,
+			    struct thread *thread, bool named);
 
 // stacks.c
 struct stack_request {

@@ -23,6 +23,7 @@ enum assist_kind {
 	ASSIST_SAMPLE = 1, // Stands for a sample of perf's event.
 	ASSIST_WAIT_KINDS = 0x100, // bpf/waits_format.h
 	ASSIST_RUNTIME_KINDS = 0x200, // runtimes/python/format.h
+	ASSIST_CALL_KINDS = 0x300, // bpf/calls_format.h
 };
 
 enum assist_section_type {
@@ -31,6 +32,7 @@ enum assist_section_type {
 	ASSIST_STACK = 3, // The user's, from the stack pointer up.
 	ASSIST_WAIT_SECTIONS = 0x100,
 	ASSIST_RUNTIME_SECTIONS = 0x200,
+	ASSIST_CALL_SECTIONS = 0x300,
 };
 
 struct assist_head {
