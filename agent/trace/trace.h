@@ -1,6 +1,7 @@
 // Tracing of GPU APIs, by uprobes on the vendors' libraries. For the loop's thread.
 #pragma once
 
+#include "base/buf.h"
 #include "base/options.h"
 #include "runtimes/scouts.h"
 
