@@ -182,3 +182,9 @@ const struct gpu_source_ops gpu_amd_ops = {
 	.read = amd_read,
 	.close = amd_close,
 };
+
+const struct gpu_source_ops *const gpu_sources[GPU_SOURCE_COUNT] = {
+	[GPU_SOURCE_AMD] = &gpu_amd_ops,
+};
+
+const struct gpu_builtin gpu_amd = { .name = "AMD", .detect = amd_detect };

@@ -27,12 +27,12 @@ struct poller {
 	struct history histories[GPU_MAX_DEVICES][GPU_MAX_PROBES];
 };
 
-static uint32_t declare(struct gpu_host *host, const struct gpu_metric *metric,
+static uint32_t declare(struct gpu_host *host, const struct perfsnap_metric *metric,
 			const char *const *labels)
 {
 	struct poller *poller = (struct poller *)host;
 	struct gpu_shared *shared = poller->shared;
-	struct gpu_series_info info = { .cumulative = metric->cumulative != 0,
+	struct gpu_series_info info = { .cumulative = metric->flags != 0,
 					.frequent = poller->frequent };
 	text_copy(info.name, sizeof(info.name), metric->name);
 	text_copy(info.unit, sizeof(info.unit), metric->unit);

@@ -2,7 +2,7 @@
 // child process of the source's own, on one thread, so it may block, crash or leak.
 #pragma once
 
-#include <stdint.h>
+#include "include/perfsnap/plugin.h"
 
 #define GPU_MAX_DEVICES 64 // Of one source.
 #define GPU_MAX_PROBES 32
@@ -17,11 +17,6 @@ enum gpu_status {
 // first crashes. A source with only one way answers GPU_ABSENT to the fallback.
 enum gpu_way { GPU_WAY_FIRST, GPU_WAY_FALLBACK };
 
-struct gpu_metric {
-	const char *name, *unit, *help;
-	int cumulative;
-};
-
 // What the agent gives to a source. It lasts until close() returns.
 struct gpu_host {
 	const char *library; // The path that the user chose, or "".
@@ -29,7 +24,7 @@ struct gpu_host {
 
 	// Adds a series, from read(). `labels` is key, value, ..., NULL. Returns its id, or 0 when
 	// it exceeds a limit, and then its readings count as dropped.
-	uint32_t (*declare)(struct gpu_host *host, const struct gpu_metric *metric,
+	uint32_t (*declare)(struct gpu_host *host, const struct perfsnap_metric *metric,
 			    const char *const *labels);
 	void (*emit)(struct gpu_host *host, uint32_t series, double value); // Stamped with now.
 	// Gives the reason for what open() is about to return.
@@ -57,3 +52,8 @@ struct gpu_source_ops {
 	enum gpu_status (*read)(void *state, uint32_t device, uint32_t probe, enum gpu_way way);
 	void (*close)(void *state);
 };
+
+enum gpu_source { GPU_SOURCE_AMD, GPU_SOURCE_COUNT };
+
+extern const struct gpu_source_ops gpu_amd_ops;
+extern const struct gpu_source_ops *const gpu_sources[GPU_SOURCE_COUNT];

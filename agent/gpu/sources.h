@@ -1,12 +1,12 @@
 // The sources that are built in, and the metrics that they have in common.
 #pragma once
 
-#include "agent/gpu/source.h"
+#include "agent/gpu/builtin.h"
 
-enum gpu_source { GPU_SOURCE_AMD, GPU_SOURCE_COUNT };
+extern const struct gpu_builtin gpu_amd;
 
-extern const struct gpu_source_ops gpu_amd_ops;
-extern const struct gpu_source_ops *const gpu_sources[GPU_SOURCE_COUNT];
+// Ends with NULL. Where two give the same series of one GPU, the earlier one's is kept.
+extern const struct gpu_builtin *const gpu_builtins[];
 
 enum gpu_metric_id {
 	GPU_UTILIZATION,
@@ -18,7 +18,9 @@ enum gpu_metric_id {
 	GPU_ECC_ERRORS,
 	GPU_THROTTLED,
 	GPU_THROTTLE_REASONS,
+	GPU_PROCESS_MEMORY, // For every process that holds the GPU, even at 0.
+	GPU_PROCESS_UTILIZATION,
 	GPU_METRIC_COUNT,
 };
 
-extern const struct gpu_metric gpu_metrics[GPU_METRIC_COUNT];
+extern const struct perfsnap_metric gpu_metrics[GPU_METRIC_COUNT];

@@ -179,7 +179,7 @@ static enum gpu_status flood_read(void *state, uint32_t device, uint32_t probe, 
 {
 	(void)device, (void)probe, (void)way;
 	struct gpu_host *host = state;
-	uint32_t series = host->declare(host, &(struct gpu_metric){ "gpu_flood", "count", "" },
+	uint32_t series = host->declare(host, &(struct perfsnap_metric){ "gpu_flood", "count", "" },
 					(const char *[]){ NULL });
 	for (int i = 0; i < GPU_RING_READINGS + 5; i++)
 		host->emit(host, series, i);
