@@ -87,6 +87,8 @@ void round_begin(struct folder *f)
 	struct runtime_host *host = &f->runtimes.host;
 	host->replaying = f->surroundings.known && !f->options.live;
 	host->same_host = f->same_host;
+	host->monotonic = f->header.events.count && f->header.events.items[0].monotonic;
+	host->written = f->survey.written;
 	host->wall_offset = f->wall_offset;
 	runtimes_begin_round(&f->runtimes);
 }

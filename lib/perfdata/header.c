@@ -1,6 +1,7 @@
 #include "perfdata/header.h"
 
 #include <errno.h>
+#include <time.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -79,6 +80,7 @@ bool perf_header_add_event(struct perf_header *header, struct cursor attr, struc
 		.by_frequency = fields.freq,
 		.sample_id_all = fields.sample_id_all,
 		.no_user_chain = fields.exclude_callchain_user,
+		.monotonic = fields.use_clockid && fields.clockid == CLOCK_MONOTONIC,
 	};
 	name_by_number(&event);
 	vec_push(&header->events, event);

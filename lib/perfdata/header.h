@@ -17,7 +17,7 @@ struct perf_event {
 	uint64_t config, period; // period is a frequency where by_frequency is set.
 	uint64_t sample_type, read_format, branch_sample_type, user_registers;
 	uint32_t type;
-	uint8_t by_frequency, sample_id_all, no_user_chain, unused;
+	uint8_t by_frequency, sample_id_all, no_user_chain, monotonic;
 	char name[128];
 };
 

@@ -24,10 +24,12 @@ struct runtime_host {
 	bool live; // The processes are this machine's, and the samples recent.
 	bool replaying; // A kept recording: its notes stand in for the processes.
 	bool same_host; // Its pids may be this machine's.
+	bool monotonic; // The recording's clock is CLOCK_MONOTONIC.
 	bool no_inline;
 	bool keeps_notes;
 	const char *symfs; // Or NULL.
 	int64_t wall_offset; // Unix time less the recording's clock; INT64_MAX if it is not known.
+	int64_t written; // When the recording ended, in Unix nanoseconds; or 0.
 	struct table *table;
 	struct pins *pins; // Or NULL.
 	struct profile *profile; // In the making, for notices and losses. It changes between calls.
