@@ -66,6 +66,11 @@ void context_capture(const struct context_request *request, struct buf *out)
 	message.horizon = request->horizon;
 	if (request->notes)
 		message.notes = (ProtobufCBinaryData){ request->notes->size, request->notes->data };
+	message.waits_since = request->waits_since;
+	message.waits_until = request->waits_until;
+	if (request->waiting)
+		message.waiting =
+			(ProtobufCBinaryData){ request->waiting->size, request->waiting->data };
 	message.scan_time = request->processes ? clock_monotonic() : 0;
 	append(out, &message);
 	if (request->processes) {

@@ -23,6 +23,8 @@ struct context_request {
 	bool kernel; // Include kernel symbols and the vdso. Only a kept recording needs them.
 	int64_t horizon; // To which the next recording is folded, or 0.
 	const struct buf *notes; // From folder_take_notes(), or NULL.
+	int64_t waits_since, waits_until; // When off-CPU time was turned on, and off. 0: no change.
+	const struct buf *waiting; // From waits_sweep(), or NULL.
 };
 
 // Appends a context of this machine, now. Contexts may be appended to one another.

@@ -41,6 +41,7 @@ static struct profile *hand_over(struct folder *f)
 	f->event_rows.count = 0;
 	f->truncated_stack = 0;
 	f->full = false;
+	waits_carry_over(f, profile);
 	return profile;
 }
 
@@ -101,6 +102,8 @@ static uint64_t set_window(struct profile *profile, int64_t start, int64_t end, 
 struct profile *folder_cut(struct folder *f, int64_t start, int64_t end, int64_t wall_offset)
 {
 	fold_until(f, end, wall_offset);
+	waits_add_open(f, end, true);
+	f->waits.last_cut = end;
 	f->stats.late_samples += set_window(f->profile, start, end, wall_offset);
 	renew_pins(f);
 	return hand_over(f);
@@ -109,8 +112,11 @@ struct profile *folder_cut(struct folder *f, int64_t start, int64_t end, int64_t
 struct profile *folder_peek(struct folder *f, int64_t start, int64_t end, int64_t wall_offset)
 {
 	fold_until(f, end, wall_offset);
+	size_t count = f->profile->samples.count;
+	waits_add_open(f, end, false);
 	struct merge *merge = merge_create(&(struct view){ 0 });
 	merge_add(merge, f->profile, &(struct error){ 0 }); // One profile cannot pass its limits.
+	f->profile->samples.count = count;
 	struct profile *copy = merge_finish(merge);
 	copy->kind = PROFILE_COPY;
 	profile_add_loss(copy, "late_samples", set_window(copy, start, end, wall_offset));
@@ -118,7 +124,7 @@ struct profile *folder_peek(struct folder *f, int64_t start, int64_t end, int64_
 	return copy;
 }
 
-static void set_times(struct profile *profile, int64_t offset)
+static void set_times(struct profile *profile, int64_t last_wait_end, int64_t offset)
 {
 	int64_t first = INT64_MAX, last = 0;
 	vec_each(sample, &profile->samples) {
@@ -129,7 +135,7 @@ static void set_times(struct profile *profile, int64_t offset)
 	vec_each(sample, &profile->samples)
 		sample->time = timed ? MAX(sample->time, first) + offset : 0;
 	profile->start = timed ? first + offset : 0;
-	profile->end = timed ? last + offset + 1 : 0;
+	profile->end = timed ? MAX(last + 1, last_wait_end) + offset : 0;
 }
 
 static void describe(struct folder *f)
@@ -157,7 +163,10 @@ static void describe(struct folder *f)
 struct profile *folder_finish(struct folder *f)
 {
 	samples_add_events(f);
-	set_times(f->profile, round_wall_offset(f));
+	if (!f->holding_back)
+		waits_advance(f, INT64_MAX);
+	waits_add_open(f, f->latest, true);
+	set_times(f->profile, f->waits.last_end, round_wall_offset(f));
 	describe(f);
 	f->profile->kind = PROFILE_MERGED;
 	return hand_over(f);

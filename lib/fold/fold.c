@@ -52,6 +52,7 @@ void folder_destroy(struct folder *f)
 		return;
 	calls_destroy(f->calls);
 	runtimes_deinit(&f->runtimes);
+	waits_deinit(&f->waits);
 	profile_destroy(f->profile);
 	vec_free(&f->event_rows);
 	surroundings_deinit(&f->surroundings);
@@ -122,6 +123,17 @@ static void report_damaged_records(struct folder *f, const struct part *parts, s
 	}
 }
 
+// Forks and execs that were held back are still to come.
+static void reset_survey(struct folder *f)
+{
+	struct map waiting = { 0 };
+	map_each(slot, &f->survey.new_images)
+		if ((int64_t)slot->value > f->latest)
+			map_put(&waiting, slot->key, slot->value);
+	intake_reset(f);
+	f->survey.new_images = waiting;
+}
+
 // The first part has the header, and any others only records.
 static bool add_parts(struct folder *f, const struct part *parts, size_t count, int64_t written,
 		      int64_t horizon, struct error *err)
@@ -131,7 +143,7 @@ static bool add_parts(struct folder *f, const struct part *parts, size_t count, 
 		f->wants_processes = true;
 		return false;
 	}
-	intake_reset(f);
+	reset_survey(f);
 	f->survey.written = written;
 	f->survey.in_parts = count > 1;
 	f->damaged_records = 0;

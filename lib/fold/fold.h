@@ -36,6 +36,7 @@ struct fold_options {
 // Running totals, for metrics.
 struct fold_stats {
 	uint64_t files, bytes, records, samples;
+	uint64_t waits; // That were unwound. They are not among the samples.
 	uint64_t lost_records, late_samples;
 	uint64_t truncated_stacks;
 	uint64_t frames, unnamed_frames;

@@ -91,6 +91,28 @@ static bool fold_runtime_record(struct folder *f, unsigned kind, const struct pe
 				    &(struct runtime_sample){ record, thread->process, time });
 }
 
+static bool fold_other_kind(struct folder *f, unsigned kind, const struct perf_sample *record,
+			    int64_t time)
+{
+	switch (assist_range(kind)) {
+	case ASSIST_WAIT_KINDS:
+		return waits_fold(f, kind, record, time);
+	case ASSIST_RUNTIME_KINDS:
+		return fold_runtime_record(f, kind, record, time);
+	case ASSIST_CALL_KINDS:
+		return calls_fold(f, kind, record, time);
+	default:
+		return true;
+	}
+}
+
+bool records_fold_assisted(struct folder *f, const uint8_t *record, int64_t time)
+{
+	struct perf_sample sample;
+	unsigned kind;
+	return assist_decode(record, &kind, &sample) && fold_other_kind(f, kind, &sample, time);
+}
+
 static bool fold_sample(struct folder *f, const struct order_entry *entry)
 {
 	struct perf_sample sample;
@@ -101,12 +123,9 @@ static bool fold_sample(struct folder *f, const struct order_entry *entry)
 			: perf_decode_sample(&f->events.items[entry->tag], entry->record, &sample);
 	if (!whole || sample.period > MAX_PERIOD)
 		return false;
-	if (assist_range(kind) == ASSIST_RUNTIME_KINDS)
-		return fold_runtime_record(f, kind, &sample, entry->time);
-	if (assist_range(kind) == ASSIST_CALL_KINDS)
-		return calls_fold(f, kind, &sample, entry->time);
-	if (kind == ASSIST_SAMPLE)
-		samples_fold(f, &sample, entry->tag, entry->time);
+	if (kind != ASSIST_SAMPLE)
+		return fold_other_kind(f, kind, &sample, entry->time);
+	samples_fold(f, &sample, entry->tag, entry->time);
 	return true;
 }
 

@@ -141,32 +141,41 @@ static bool is_full(struct folder *f)
 	return f->full;
 }
 
-void samples_fold(struct folder *f, const struct perf_sample *sample, uint32_t tag, int64_t time)
+bool samples_admit(struct folder *f, int64_t time)
 {
 	if (time < f->surroundings.begin || (f->options.live && !f->surroundings.begin))
-		return;
-	if (is_full(f)) {
+		return false;
+	if (is_full(f))
 		profile_add_loss(f->profile, "dropped_samples", 1);
-		return;
-	}
+	return !f->full;
+}
+
+struct stack_result samples_take_stack(struct folder *f, const struct perf_sample *sample,
+				       int64_t time)
+{
 	struct thread *thread = table_thread(&f->table, sample->pid, sample->tid);
 	if (thread && f->lookups_left && needs_look_up(f, thread->process, sample, time) &&
 	    look_up(f, thread->process, time))
 		thread = table_thread(&f->table, sample->pid, sample->tid);
-
-	const struct perf_event *event = &f->events.items[tag];
 	struct stack_request request = { sample, thread, time,
 					 thread && is_doubtful(f, thread->process, time) };
-	struct stack_result result =
-		f->options.no_names ? (struct stack_result){ 0 } : stacks_fold(f, &request);
-	int64_t weight = is_clock(event) && f->surroundings.period
+	return f->options.no_names ? (struct stack_result){ 0 } : stacks_fold(f, &request);
+}
+
+void samples_fold(struct folder *f, const struct perf_sample *sample, uint32_t tag, int64_t time)
+{
+	waits_note_running(f, sample->tid, time);
+	if (!samples_admit(f, time))
+		return;
+	struct stack_result result = samples_take_stack(f, sample, time);
+	int64_t weight = is_clock(&f->events.items[tag]) && f->surroundings.period
 				 ? f->surroundings.period
 				 : (int64_t)MIN(sample->period, INT64_MAX);
-	uint32_t row = event_row(f, tag);
+	uint32_t event = event_row(f, tag);
+	uint32_t thread =
+		samples_thread_row(f, sample, table_thread(&f->table, sample->pid, sample->tid),
+				   !result.belies_process);
 	vec_push(&f->profile->samples,
-		 (struct profile_sample){
-			 time, weight, 1, row,
-			 samples_thread_row(f, sample, thread, !result.belies_process),
-			 result.stack });
+		 (struct profile_sample){ time, weight, 1, event, thread, result.stack });
 	f->stats.samples++;
 }

@@ -4,6 +4,7 @@
 #include "fold/calls.h"
 #include "fold/fold.h"
 #include "fold/kernel.h"
+#include "fold/waits.h"
 #include "perfdata/order.h"
 #include "perfdata/reader.h"
 #include "process/cgroups.h"
@@ -73,6 +74,7 @@ struct folder {
 	struct kernel kernel;
 	struct cgroups cgroups;
 	struct runtimes runtimes;
+	struct wait_book waits;
 	struct calls *calls; // Or NULL.
 	char host[256]; // Its name and kernel release, to tell it from the next recording's.
 	bool same_host, can_unwind;
@@ -112,8 +114,10 @@ void intake_drain(struct folder *f, int64_t before);
 void round_begin(struct folder *f);
 int64_t round_wall_offset(const struct folder *f);
 
-// records.c. False if the record is damaged.
+// records.c. Each is false if the record is damaged.
 bool records_fold(struct folder *f, const struct order_entry *entry);
+// For one of BPF's that is not a CPU sample, and came in a context.
+bool records_fold_assisted(struct folder *f, const uint8_t *record, int64_t time);
 
 // surroundings.c
 bool surroundings_add(struct folder *f, const uint8_t *data, size_t size, struct error *err);
@@ -123,6 +127,10 @@ void surroundings_deinit(struct surroundings *surroundings);
 // samples.c
 void samples_fold(struct folder *f, const struct perf_sample *sample, uint32_t tag, int64_t time);
 void samples_add_events(struct folder *f);
+// The parts of samples_fold(). The first says whether the profile takes a sample of this time.
+bool samples_admit(struct folder *f, int64_t time);
+struct stack_result samples_take_stack(struct folder *f, const struct perf_sample *sample,
+				       int64_t time);
 // The row of the sample's thread, which may be NULL. Without `named`, its process's name is in
 // doubt.
 uint32_t samples_thread_row(struct folder *f, const struct perf_sample *sample,

@@ -71,6 +71,12 @@ static void take(struct folder *f, const Perfsnap__Context__Context *context)
 	if (context->horizon)
 		s->horizon = bounded(context->horizon);
 	runtimes_take_notes(&f->runtimes, cursor_over(context->notes.data, context->notes.len));
+	if (context->waits_since)
+		waits_add_switch(f, bounded(context->waits_since), true);
+	if (context->waits_until)
+		waits_add_switch(f, bounded(context->waits_until), false);
+	if (!waits_add_swept(f, cursor_over(context->waiting.data, context->waiting.len)))
+		profile_add_loss(f->profile, "damaged_records", 1);
 	if (context->scan_time)
 		take_scan(f, context);
 	if (!f->options.live && (context->kallsyms.len || context->vdso.len))
@@ -144,4 +150,5 @@ void surroundings_advance(struct folder *f, int64_t time)
 			retire_unlisted(&f->table, pending);
 		free_if_unused(s);
 	}
+	waits_advance(f, time);
 }

@@ -2,7 +2,6 @@
 #include <sys/resource.h>
 
 #include "base/text.h"
-#include "bpf/assist.h"
 #include "host/paths.h"
 #include "profile/copier.h"
 #include "tools/cli/commands.h"
@@ -13,6 +12,7 @@
 #include "tools/cli/record/sampler.h"
 #include "tools/cli/record/tail.h"
 #include "tools/cli/record/target.h"
+#include "tools/cli/record/waits.h"
 
 #define TICK (200 * MILLISECOND)
 #define AGENT_PATIENCE (10 * SECOND)
@@ -28,6 +28,7 @@ static const char usage[] =
 struct settings {
 	int64_t pid, length, frequency, linger, stack_size;
 	int stacks; // enum stacks
+	bool off_cpu, no_off_cpu; // With neither, it is on where it can be.
 	const char *perf;
 	char **command;
 };
@@ -38,6 +39,7 @@ struct run {
 	struct target target;
 	struct sampler sampler;
 	struct assist *assist; // Or NULL.
+	struct waits *waits; // Or NULL.
 	struct pinner pinner;
 	struct tail tail;
 	struct selector *selector;
@@ -49,20 +51,29 @@ static void run_deinit(struct run *run)
 {
 	tail_deinit(&run->tail);
 	pinner_deinit(&run->pinner);
+	waits_destroy(run->waits);
 	assist_destroy(run->assist);
 	sampler_deinit(&run->sampler);
 	target_deinit(&run->target);
 	selector_destroy(run->selector);
 }
 
-static void attach_bpf(struct run *run, const struct error *why_not)
+// *err says why there is no assist, if there is none. False if --off-cpu cannot be had.
+static bool attach_bpf(struct run *run, const char *pids, struct error *err)
 {
-	struct error err = *why_not;
-	if (run->assist && assist_attach(run->assist, run->sampler.pid, &err))
-		return;
-	assist_destroy(run->assist);
-	run->assist = NULL;
-	log_info("note: %s; " ASSIST_FALLBACK, err.text);
+	const struct settings *s = run->settings;
+	if (run->assist && !assist_attach(run->assist, run->sampler.pid, err)) {
+		assist_destroy(run->assist);
+		run->assist = NULL;
+	}
+	if (run->assist && !s->no_off_cpu)
+		run->waits = record_waits_start(run->assist, pids, SECOND / s->frequency,
+						run->sampler.ring, err);
+	if (s->off_cpu && !run->waits)
+		return error_wrap(err, "--off-cpu");
+	if (!run->assist)
+		log_info("note: %s; " ASSIST_FALLBACK, err->text);
+	return true;
 }
 
 static bool begin(struct run *run, const struct flags *flags, struct error *err)
@@ -87,8 +98,10 @@ static bool begin(struct run *run, const struct flags *flags, struct error *err)
 		run->assist = assist_create(s->stack_size, &why_not);
 	if (!sampler_init(&run->sampler, &sampling, err))
 		return false;
-	if (s->stacks == STACKS_AUTO)
-		attach_bpf(run, &why_not);
+	if (s->stacks == STACKS_AUTO && !attach_bpf(run, sampling.pids, &why_not)) {
+		*err = why_not;
+		return false;
+	}
 	// After perf, whose rings have the first claim on locked memory.
 	if (!pinner_init(&run->pinner, run->target.pid, run->assist, err))
 		log_info("note: binaries that are soon deleted may give no names: %s", err->text);
@@ -102,9 +115,16 @@ static bool begin(struct run *run, const struct flags *flags, struct error *err)
 		view.since = run->start + run->wall_offset;
 		view.until = view.since + s->length;
 	}
-	struct tail_spec folding = { run->sampler.stream, sampling.period,   run->wall_offset, view,
-				     run->pinner.pins,	  run->pinner.scouts };
-	return tail_init(&run->tail, &folding, err);
+	struct tail_spec folding = {
+		run->sampler.stream, sampling.period,	run->wall_offset, run->start, view,
+		run->pinner.pins,    run->pinner.scouts
+	};
+	if (!tail_init(&run->tail, &folding, err))
+		return false;
+	if (run->waits)
+		record_waits_sweep(run->waits, &run->tail,
+				   (struct context_request){ .waits_since = 1 });
+	return true;
 }
 
 // When the recording is to end at the latest, or 0 while that is open.
@@ -197,6 +217,10 @@ static bool conclude(struct run *run, const struct flags *flags)
 {
 	struct error err;
 	progress_show("naming the frames");
+	int64_t until = run->settings->command ? clock_monotonic() : run->end;
+	if (run->waits)
+		record_waits_sweep(run->waits, &run->tail,
+				   (struct context_request){ .waits_until = until });
 	bool whole = sampler_stop(&run->sampler, &err);
 	target_restore_signals();
 	SCOPED(profile_release) struct profile *profile = tail_finish(&run->tail);
@@ -238,6 +262,10 @@ static bool check_usage(const struct settings *s, const struct options *options)
 		problem = "give either -- COMMAND or --pid PID (see --help)";
 	else if (s->length && !s->pid)
 		problem = "--for goes with --pid; `timeout` can end a command";
+	else if (s->off_cpu && s->no_off_cpu)
+		problem = "give --off-cpu or --no-off-cpu, not both";
+	else if (s->off_cpu && s->stacks != STACKS_AUTO)
+		problem = "--off-cpu needs BPF, and so --stacks auto";
 	if (problem)
 		log_error("%s", problem);
 	return !problem;
@@ -267,6 +295,10 @@ int record_command(int argc, char **argv)
 		{ "stack-size", OPTION_SIZE, &s.stack_size, "SIZE",
 		  "how much perf copies of each stack, and BPF of one whose end it cannot find",
 		  KIB, 63 * KIB },
+		{ "no-off-cpu", OPTION_SWITCH, &s.no_off_cpu, NULL,
+		  "do not record where threads wait" },
+		{ "off-cpu", OPTION_SWITCH, &s.off_cpu, NULL,
+		  "fail if that cannot be recorded, rather than go on without it" },
 		{ "perf", OPTION_TEXT, &s.perf, "PATH", "the perf program" },
 		{ "group-by", OPTION_TEXT, &flags.output.group_by, "LABELS",
 		  "put a frame at the root for each of pid, tid or thread" },

@@ -68,7 +68,8 @@ static bool spawn(struct sampler *sampler, const struct sampler_spec *spec, size
 	*sampler = (struct sampler){ .stream = memfd_create("perfsnap-recording", MFD_CLOEXEC),
 				     .control = control[1],
 				     .answers = answers[0],
-				     .messages = memfd_create("perfsnap-messages", MFD_CLOEXEC) };
+				     .messages = memfd_create("perfsnap-messages", MFD_CLOEXEC),
+				     .ring = ring };
 	if (!piped || sampler->stream < 0 || sampler->messages < 0)
 		return error_set(err, errno, "open files for perf: %m");
 	fcntl(sampler->control, F_SETFL, O_NONBLOCK);

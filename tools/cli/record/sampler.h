@@ -20,6 +20,7 @@ struct sampler {
 	int status; // As for waitpid(), once it has.
 	int stream; // Its output, in perf's format for pipes.
 	int control, answers, messages;
+	size_t ring; // Bytes, on each CPU.
 };
 
 #define SAMPLER_NONE ((struct sampler){ 0, 0, -1, -1, -1, -1 })

@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "fold/context.h"
 #include "perfdata/reader.h"
 #include "perfdata/record.h"
 #include "profile/input.h"
@@ -22,14 +21,12 @@ bool tail_init(struct tail *tail, const struct tail_spec *spec, struct error *er
 					.pins = spec->pins,
 					.scouts = spec->scouts };
 	*tail = (struct tail){ folder_create(&options, err), merge_create(&spec->view),
-			       spec->stream };
-	if (!tail->folder)
-		return false;
-	SCOPED(buf_deinit) struct buf context = { 0 };
-	context_capture(&(struct context_request){ spec->wall_offset, spec->period, .begin = 1,
-						   .rate_since = 1, .rate_period = spec->period },
-			&context);
-	return folder_add_context(tail->folder, context.data, context.size, err);
+			       spec->stream, spec->period, spec->wall_offset };
+	if (tail->folder)
+		tail_add_context(tail, (struct context_request){ .begin = spec->begin,
+								 .rate_since = 1,
+								 .rate_period = spec->period });
+	return tail->folder;
 }
 
 void tail_deinit(struct tail *tail)
@@ -43,6 +40,17 @@ static void note_damage(struct tail *tail, const struct error *err)
 {
 	if (!tail->damage.code)
 		tail->damage = *err;
+}
+
+void tail_add_context(struct tail *tail, struct context_request request)
+{
+	request.wall_offset = tail->wall_offset;
+	request.base_period = tail->period;
+	SCOPED(buf_deinit) struct buf context = { 0 };
+	context_capture(&request, &context);
+	struct error err;
+	if (!folder_add_context(tail->folder, context.data, context.size, &err))
+		note_damage(tail, &err);
 }
 
 // Where the last whole record ends. perf empties one CPU's ring after another, so only at the end
@@ -110,10 +118,16 @@ static bool read_piece(struct tail *tail, bool complete)
 	return false;
 }
 
+static uint64_t count_folded(const struct tail *tail)
+{
+	struct fold_stats stats = folder_stats(tail->folder);
+	return stats.samples + stats.waits;
+}
+
 static void merge_folded(struct tail *tail)
 {
 	SCOPED(profile_release) struct profile *part = folder_finish(tail->folder);
-	tail->merged = folder_stats(tail->folder).samples;
+	tail->merged = count_folded(tail);
 	struct error err;
 	if (profile_bytes(merge_peek(tail->merge)) > INPUT_MAX_MEMORY)
 		tail->dropped += part->samples.count;
@@ -129,7 +143,7 @@ static bool step(struct tail *tail, bool complete)
 	    !folder_add_bytes(tail->folder, tail->piece.data, tail->piece.size, clock_wall(),
 			      last ? INT64_MAX : FOLD_HOLD_BACK, &err))
 		note_damage(tail, &err);
-	if (last || folder_stats(tail->folder).samples - tail->merged >= SAMPLES_PER_MERGE)
+	if (last || count_folded(tail) - tail->merged >= SAMPLES_PER_MERGE)
 		merge_folded(tail);
 	return more;
 }
