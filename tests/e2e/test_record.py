@@ -118,7 +118,8 @@ def test_a_running_process_comes_with_its_children(tmp_path):
         shell.wait(60)
     made = snapshots.decode(out.read_bytes())
     assert made.end - made.start == 500 * MS
-    assert {sample.process for sample in made.samples} == {program.name}
+    assert {s.process for s in made.samples if s.event != "off_cpu"} == {program.name}
+    assert {s.process for s in made.samples} == {program.name, "sh"}
     assert any(sample.names[-2:] == ["main", "stage_b"] for sample in made.samples)
     assert "there is no process" in perfsnap("record", "--pid", shell.pid, status=1).stderr
 
