@@ -1,6 +1,6 @@
 # Formatters, linters and type checkers. FILES narrows the C that is checked.
 
-FILES ?= $(sort $(shell find agent lib tests tools -name node_modules -prune -o \
+FILES ?= $(sort $(shell find agent examples include lib tests tools -name node_modules -prune -o \
 	\( -name '*.[ch]' -o -name '*.cc' \) -print))
 
 # How far the analyzer explores each function. Its own default, 225000, takes five times as long.
@@ -17,7 +17,7 @@ lint: test-setup
 
 lint-c: $(PROTO_SOURCES)
 	@clang-format --dry-run --Werror $(FILES)
-	@$(call tidy,$(filter-out %.bpf.c,$(filter %.c,$(FILES))),$(SOURCE_FLAGS) $(WARNINGS))
+	@$(call tidy,$(filter-out %.bpf.c,$(filter %.c,$(FILES))),$(SOURCE_FLAGS) -Iinclude $(WARNINGS))
 	@$(call tidy,$(filter %.bpf.c,$(FILES)),$(BPF_FLAGS))
 
 lint-python: $(VENV)/ready

@@ -1,13 +1,14 @@
 // The source for AMD GPUs: ROCm SMI first, and the driver's files as the fallback.
 #include <errno.h>
-#include <stdio.h>
 
-#include "agent/gpu/amd_sysfs.h"
+#include "agent/gpu/amd_kfd.h"
 #include "agent/gpu/rocm_smi.h"
 #include "agent/gpu/sources.h"
 
-static const struct gpu_probe probes[AMD_PROBE_COUNT] = {
-	[AMD_BUSY] = { "the utilization", .frequent = true },
+enum { AMD_PROCESSES = AMD_PROBE_COUNT };
+
+static const struct perfsnap_probe probes[] = {
+	[AMD_BUSY] = { "the utilization", PERFSNAP_PROBE_FREQUENT },
 	[AMD_MEMORY_USED] = { "the memory in use" },
 	[AMD_MEMORY_TOTAL] = { "the memory size" },
 	[AMD_POWER] = { "the power" },
@@ -18,6 +19,7 @@ static const struct gpu_probe probes[AMD_PROBE_COUNT] = {
 	[AMD_MEMORY_CLOCK] = { "the memory clock" },
 	[AMD_ECC] = { "the ECC errors" },
 	[AMD_THROTTLE] = { "the throttle status" },
+	[AMD_PROCESSES] = { "the processes", PERFSNAP_PROBE_ONCE },
 };
 
 // The series that each answer goes to.
@@ -44,15 +46,14 @@ static const struct output {
 };
 
 struct amd {
-	struct gpu_host *host;
+	struct perfsnap_host *host;
 	struct rocm_smi *smi; // NULL when opened by the fallback.
 	amd_card_list cards;
+	struct amd_kfd kfd;
 	struct amd_device {
 		int in_library; // Its number there, or -1.
 		bool unknown_table; // Its gpu_metrics has a layout that we cannot parse.
-		char model[96];
-		uint32_t series[ARRAY_SIZE(outputs)]; // 0 until the first reading.
-	} devices[GPU_MAX_DEVICES];
+	} devices[PERFSNAP_MAX_DEVICES];
 };
 
 static uint32_t amd_detect(void)
@@ -68,26 +69,14 @@ static void amd_close(void *state)
 {
 	struct amd *amd = state;
 	rocm_smi_destroy(amd->smi);
+	amd_kfd_deinit(&amd->kfd);
 	vec_free(&amd->cards);
 	free(amd);
 }
 
-static enum gpu_status amd_open(struct gpu_host *host, enum gpu_way way, void **state,
-				uint32_t *device_count)
+// Takes the library, which may be NULL.
+static int32_t open_with(struct perfsnap_host *host, struct rocm_smi *smi, void **state)
 {
-	struct error err;
-	struct rocm_smi *smi = NULL;
-	if (way == GPU_WAY_FIRST) {
-		smi = rocm_smi_create(host->library, host->restarted, &err);
-		if (!smi) {
-			// Many hosts have only the driver, with ROCm in their containers.
-			bool wrong_path = *host->library && err.code == ENOENT;
-			if (!wrong_path)
-				error_prefix(&err, "straight from /sys");
-			host->explain(host, err.text);
-			return wrong_path ? GPU_ABSENT : GPU_FAILED;
-		}
-	}
 	struct amd *amd = mem_zeroed(1, sizeof(*amd));
 	amd->host = host;
 	amd->smi = smi;
@@ -95,14 +84,16 @@ static enum gpu_status amd_open(struct gpu_host *host, enum gpu_way way, void **
 	if (!amd->cards.count) {
 		host->explain(host, "they have gone from /sys/class/drm");
 		amd_close(amd);
-		return GPU_FAILED; // The driver may be being reloaded.
+		return PERFSNAP_FAILED; // The driver may be being reloaded.
 	}
 	size_t known = 0;
 	for (size_t i = 0; i < amd->cards.count; i++) {
-		struct amd_device *device = &amd->devices[i];
-		amd_sysfs_model(&amd->cards.items[i], device->model, sizeof(device->model));
-		device->in_library = smi ? rocm_smi_find(smi, amd->cards.items[i].address) : -1;
-		known += device->in_library >= 0;
+		const struct amd_card *card = &amd->cards.items[i];
+		char model[96];
+		amd_sysfs_model(card, model, sizeof(model));
+		host->add_device(host, &(struct perfsnap_device){ card->address, "amd", model });
+		amd->devices[i].in_library = smi ? rocm_smi_find(smi, card->address) : -1;
+		known += amd->devices[i].in_library >= 0;
 	}
 	if (smi) {
 		SCOPED(mem_release)
@@ -111,80 +102,105 @@ static enum gpu_status amd_open(struct gpu_host *host, enum gpu_way way, void **
 		host->explain(host, text);
 	}
 	*state = amd;
-	*device_count = amd->cards.count;
-	return GPU_OK;
+	return PERFSNAP_OK;
 }
 
-static uint32_t series_of(struct amd *amd, uint32_t device, size_t output)
+static int32_t amd_open(struct perfsnap_host *host, void **state)
 {
-	uint32_t *series = &amd->devices[device].series[output];
-	if (*series)
-		return *series;
-	char index[16];
-	snprintf(index, sizeof(index), "%u", device);
-	const char *model = amd->devices[device].model, *pci = amd->cards.items[device].address;
-	const char *key = outputs[output].key, *value = outputs[output].value;
-	const char *labels[] = {
-		"gpu", index, "vendor", "amd", "model", model, "pci", pci, key, value, NULL,
-	};
-	*series = amd->host->declare(amd->host, &gpu_metrics[outputs[output].metric], labels);
-	return *series;
+	if (!amd_detect()) {
+		host->explain(host, "there are none in /sys/class/drm");
+		return PERFSNAP_ABSENT; // When that changes, so does what is detected.
+	}
+	const char *library = host->option(host, "library");
+	struct error err;
+	struct rocm_smi *smi = rocm_smi_create(library ? library : "",
+					       host->flags & PERFSNAP_HOST_RESTARTED, &err);
+	if (smi)
+		return open_with(host, smi, state);
+	// Many hosts have only the driver, with ROCm in their containers.
+	bool wrong_path = library && err.code == ENOENT;
+	if (!wrong_path)
+		error_prefix(&err, "straight from /sys");
+	host->explain(host, err.text);
+	return wrong_path ? PERFSNAP_ABSENT : PERFSNAP_FAILED;
 }
 
-static enum gpu_status ask(struct amd *amd, uint32_t index, enum amd_probe probe, enum gpu_way way,
-			   double answers[2])
+static int32_t amd_open_fallback(struct perfsnap_host *host, void **state)
+{
+	return open_with(host, NULL, state);
+}
+
+static int32_t ask_library(struct amd *amd, uint32_t index, enum amd_probe probe, double answers[2])
 {
 	struct amd_device *device = &amd->devices[index];
 	const struct amd_card *card = &amd->cards.items[index];
-	if (way == GPU_WAY_FALLBACK)
-		return amd_sysfs_read(card, probe, answers);
 	if (device->in_library < 0)
-		return GPU_ABSENT;
+		return PERFSNAP_ABSENT;
 	// ROCm SMI 7 spends as long on the metrics table as on all the other slow readings
 	// together, so it is asked only about the layouts that we do not know.
 	if (probe == AMD_THROTTLE && !device->unknown_table) {
-		enum gpu_status status = amd_sysfs_read(card, probe, answers);
-		device->unknown_table = status == GPU_ABSENT;
+		int32_t status = amd_sysfs_read(card, probe, answers);
+		device->unknown_table = status == PERFSNAP_ABSENT;
 		if (!device->unknown_table)
 			return status;
 	}
 	return rocm_smi_read(amd->smi, device->in_library, probe, answers);
 }
 
-static enum gpu_status amd_read(void *state, uint32_t device, uint32_t probe, enum gpu_way way)
+static int32_t report(struct amd *amd, uint32_t device, uint32_t probe, double answers[2])
 {
-	struct amd *amd = state;
-	double answers[2] = { 0 };
-	enum gpu_status status = ask(amd, device, probe, way, answers);
-	if (status != GPU_OK)
-		return status;
-
 	if (probe == AMD_BUSY && (answers[0] < 0 || answers[0] > 100))
-		return GPU_FAILED;
+		return PERFSNAP_FAILED;
 	if (probe == AMD_THROTTLE) {
 		if (answers[0] == UINT32_MAX)
-			return GPU_ABSENT;
+			return PERFSNAP_ABSENT;
 		answers[1] = answers[0] != 0;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(outputs); i++)
 		if (outputs[i].probe == probe)
-			amd->host->emit(amd->host, series_of(amd, device, i),
+			amd->host->emit(amd->host, device, &gpu_metrics[outputs[i].metric],
+					(const char *[]){ outputs[i].key, outputs[i].value, NULL },
 					answers[outputs[i].answer] / outputs[i].per_unit);
-	return GPU_OK;
+	return PERFSNAP_OK;
 }
 
-const struct gpu_source_ops gpu_amd_ops = {
-	.name = "AMD",
+static int32_t amd_read(void *state, uint32_t device, uint32_t probe)
+{
+	struct amd *amd = state;
+	// Before version 7 the library gives only a process's sum over its GPUs.
+	if (probe == AMD_PROCESSES)
+		return amd_kfd_read(&amd->kfd, &amd->cards, amd->host);
+	double answers[2] = { 0 };
+	int32_t status = ask_library(amd, device, probe, answers);
+	return status == PERFSNAP_OK ? report(amd, device, probe, answers) : status;
+}
+
+static int32_t amd_read_fallback(void *state, uint32_t device, uint32_t probe)
+{
+	struct amd *amd = state;
+	if (probe == AMD_PROCESSES)
+		return PERFSNAP_ABSENT;
+	double answers[2] = { 0 };
+	int32_t status = amd_sysfs_read(&amd->cards.items[device], probe, answers);
+	return status == PERFSNAP_OK ? report(amd, device, probe, answers) : status;
+}
+
+static const struct perfsnap_source source = {
+	.version = PERFSNAP_PLUGIN_VERSION,
+	.probe_count = ARRAY_SIZE(probes),
 	.probes = probes,
-	.probe_count = AMD_PROBE_COUNT,
-	.detect = amd_detect,
+	.options = (const char *const[]){ "library", NULL },
 	.open = amd_open,
 	.read = amd_read,
 	.close = amd_close,
+	.open_fallback = amd_open_fallback,
+	.read_fallback = amd_read_fallback,
 };
 
-const struct gpu_source_ops *const gpu_sources[GPU_SOURCE_COUNT] = {
-	[GPU_SOURCE_AMD] = &gpu_amd_ops,
+const struct gpu_builtin gpu_amd = {
+	.name = "AMD",
+	.source = &source,
+	.detect = amd_detect,
+	.flags = { { "rocm-smi-library", "library", "PATH",
+		     "the librocm_smi64.so to load, instead of searching for one" } },
 };
-
-const struct gpu_builtin gpu_amd = { .name = "AMD", .detect = amd_detect };

@@ -1,7 +1,7 @@
 // What an AMD GPU is asked. ROCm SMI and the driver's files give their answers in the same units.
 #pragma once
 
-#include "agent/gpu/source.h"
+#include "include/perfsnap/plugin.h"
 
 enum amd_probe {
 	AMD_BUSY, // Percent.

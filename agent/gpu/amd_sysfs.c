@@ -18,7 +18,7 @@ struct contents {
 	size_t size;
 };
 
-static enum gpu_status load(const char *folder, const char *name, struct contents *out)
+static int32_t load(const char *folder, const char *name, struct contents *out)
 {
 	char path[PATH_MAX];
 	snprintf(path, sizeof(path), "%s/%s", folder, name);
@@ -27,14 +27,16 @@ static enum gpu_status load(const char *folder, const char *name, struct content
 	out->size = MAX(size, 0);
 	out->text[out->size] = 0;
 	if (size >= 0)
-		return GPU_OK;
-	return errno == ENOENT || errno == EOPNOTSUPP || errno == EINVAL ? GPU_ABSENT : GPU_FAILED;
+		return PERFSNAP_OK;
+	return errno == ENOENT || errno == EOPNOTSUPP || errno == EINVAL ? PERFSNAP_ABSENT
+									 : PERFSNAP_FAILED;
 }
 
 static bool holds(const char *folder, const char *name, const char *expected)
 {
 	struct contents file;
-	return load(folder, name, &file) == GPU_OK && strcmp(text_trim(file.text), expected) == 0;
+	return load(folder, name, &file) == PERFSNAP_OK &&
+	       strcmp(text_trim(file.text), expected) == 0;
 }
 
 static int compare_cards(const void *a, const void *b)
@@ -47,7 +49,7 @@ void amd_sysfs_find_cards(amd_card_list *cards)
 	// Card numbers have holes, where a boot console or a removed device was.
 	SCOPED(globfree) glob_t found = { 0 };
 	glob("/sys/class/drm/card[0-9]*/device", 0, NULL, &found);
-	for (size_t i = 0; i < found.gl_pathc && cards->count < GPU_MAX_DEVICES; i++) {
+	for (size_t i = 0; i < found.gl_pathc && cards->count < PERFSNAP_MAX_DEVICES; i++) {
 		const char *folder = found.gl_pathv[i];
 		// Connectors (card0-DP-1) and partitions have no vendor.
 		if (!holds(folder, "vendor", AMD_VENDOR))
@@ -103,57 +105,56 @@ static bool parse_ecc(const char *text, double answers[2])
 }
 
 // The table starts with a 16-bit size, a format and a revision.
-static enum gpu_status parse_throttle(const uint8_t *table, size_t size, double *answer)
+static int32_t parse_throttle(const uint8_t *table, size_t size, double *answer)
 {
 	uint32_t bits;
 	if (size >= 4 && (table[2] != 1 || table[3] > 3))
-		return GPU_ABSENT;
+		return PERFSNAP_ABSENT;
 	if (size < AMD_THROTTLE_OFFSET + sizeof(bits))
-		return GPU_FAILED;
+		return PERFSNAP_FAILED;
 	memcpy(&bits, table + AMD_THROTTLE_OFFSET, sizeof(bits));
 	*answer += bits;
-	return GPU_OK;
+	return PERFSNAP_OK;
 }
 
-enum gpu_status amd_sysfs_parse(enum amd_probe probe, const char *text, size_t size,
-				double answers[2])
+int32_t amd_sysfs_parse(enum amd_probe probe, const char *text, size_t size, double answers[2])
 {
 	switch (probe) {
 	case AMD_THROTTLE:
 		return parse_throttle((const uint8_t *)text, size, answers);
 	case AMD_SHADER_CLOCK:
 	case AMD_MEMORY_CLOCK:
-		return parse_clock(text, answers) ? GPU_OK : GPU_FAILED;
+		return parse_clock(text, answers) ? PERFSNAP_OK : PERFSNAP_FAILED;
 	case AMD_ECC:
-		return parse_ecc(text, answers) ? GPU_OK : GPU_FAILED;
+		return parse_ecc(text, answers) ? PERFSNAP_OK : PERFSNAP_FAILED;
 	default:
-		return add_number(text, "\n", 1, answers) ? GPU_OK : GPU_FAILED;
+		return add_number(text, "\n", 1, answers) ? PERFSNAP_OK : PERFSNAP_FAILED;
 	}
 }
 
-static enum gpu_status read_file(const char *folder, const char *name, enum amd_probe probe,
-				 double answers[2])
+static int32_t read_file(const char *folder, const char *name, enum amd_probe probe,
+			 double answers[2])
 {
 	struct contents file;
-	enum gpu_status status = load(folder, name, &file);
-	return status == GPU_OK ? amd_sysfs_parse(probe, file.text, file.size, answers) : status;
+	int32_t status = load(folder, name, &file);
+	return status == PERFSNAP_OK ? amd_sysfs_parse(probe, file.text, file.size, answers)
+				     : status;
 }
 
-static enum gpu_status read_ecc(const char *folder, double answers[2])
+static int32_t read_ecc(const char *folder, double answers[2])
 {
-	enum gpu_status outcome = GPU_ABSENT;
-	for (size_t i = 0; i < ARRAY_SIZE(amd_ecc_blocks) && outcome != GPU_FAILED; i++) {
+	int32_t outcome = PERFSNAP_ABSENT;
+	for (size_t i = 0; i < ARRAY_SIZE(amd_ecc_blocks) && outcome != PERFSNAP_FAILED; i++) {
 		char name[32];
 		snprintf(name, sizeof(name), "ras/%s_err_count", amd_ecc_blocks[i].name);
-		enum gpu_status status = read_file(folder, name, AMD_ECC, answers);
-		if (status != GPU_ABSENT)
+		int32_t status = read_file(folder, name, AMD_ECC, answers);
+		if (status != PERFSNAP_ABSENT)
 			outcome = status;
 	}
 	return outcome;
 }
 
-static enum gpu_status read_temperature(const char *monitor, enum amd_probe probe,
-					double answers[2])
+static int32_t read_temperature(const char *monitor, enum amd_probe probe, double answers[2])
 {
 	static const char *const labels[] = { "edge", "junction", "mem" };
 	for (int sensor = 1; sensor <= MAX_TEMPERATURE_SENSORS; sensor++) {
@@ -164,24 +165,25 @@ static enum gpu_status read_temperature(const char *monitor, enum amd_probe prob
 		snprintf(name, sizeof(name), "temp%d_input", sensor);
 		return read_file(monitor, name, probe, answers);
 	}
-	return GPU_ABSENT;
+	return PERFSNAP_ABSENT;
 }
 
-static enum gpu_status read_monitor(const char *folder, enum amd_probe probe, double answers[2])
+static int32_t read_monitor(const char *folder, enum amd_probe probe, double answers[2])
 {
 	SCOPED(mem_release) char *pattern = mem_printf("%s/hwmon/hwmon*", folder);
 	SCOPED(globfree) glob_t found = { 0 };
 	if (glob(pattern, 0, NULL, &found) != 0)
-		return GPU_ABSENT;
+		return PERFSNAP_ABSENT;
 	const char *monitor = found.gl_pathv[0];
 	if (probe != AMD_POWER)
 		return read_temperature(monitor, probe, answers);
 	// A GPU has the present power, the average, or both. The library prefers the first too.
-	enum gpu_status status = read_file(monitor, "power1_input", probe, answers);
-	return status == GPU_ABSENT ? read_file(monitor, "power1_average", probe, answers) : status;
+	int32_t status = read_file(monitor, "power1_input", probe, answers);
+	return status == PERFSNAP_ABSENT ? read_file(monitor, "power1_average", probe, answers)
+					 : status;
 }
 
-enum gpu_status amd_sysfs_read(const struct amd_card *card, enum amd_probe probe, double answers[2])
+int32_t amd_sysfs_read(const struct amd_card *card, enum amd_probe probe, double answers[2])
 {
 	static const char *const files[AMD_PROBE_COUNT] = {
 		[AMD_BUSY] = "gpu_busy_percent",

@@ -12,14 +12,13 @@ struct amd_card {
 
 typedef VEC(struct amd_card) amd_card_list;
 
-// Appends at most GPU_MAX_DEVICES, in the order of their addresses. It does not enter the driver.
+// Appends at most PERFSNAP_MAX_DEVICES, in the order of their addresses. It does not enter the
+// driver.
 void amd_sysfs_find_cards(amd_card_list *cards);
 // The product's name, or else its PCI device id.
 void amd_sysfs_model(const struct amd_card *card, char *out, size_t capacity);
 // `answers` must start as zeros.
-enum gpu_status amd_sysfs_read(const struct amd_card *card, enum amd_probe probe,
-			       double answers[2]);
+int32_t amd_sysfs_read(const struct amd_card *card, enum amd_probe probe, double answers[2]);
 
 // Takes the contents of a probe's file, with a NUL after them, and adds to the answers.
-enum gpu_status amd_sysfs_parse(enum amd_probe probe, const char *text, size_t size,
-				double answers[2]);
+int32_t amd_sysfs_parse(enum amd_probe probe, const char *text, size_t size, double answers[2]);

@@ -22,7 +22,20 @@ static struct gpu_verdict rest(struct gpu_blame *blame, struct gpu_call call, in
 	device->rest_end = now + *length;
 	struct gpu_verdict verdict = { 0 };
 	snprintf(verdict.text, sizeof(verdict.text), "going on without that %s for %s",
-		 device->resting == probe ? "reading" : "GPU", units_duration(*length).text);
+		 device->resting == probe || call.device == GPU_ALL_DEVICES ? "reading" : "GPU",
+		 units_duration(*length).text);
+	return verdict;
+}
+
+static struct gpu_verdict back_off(struct gpu_blame *blame, int64_t started, int64_t now)
+{
+	if (!blame->delay || now - started > GPU_LONGEST_DELAY)
+		blame->delay = GPU_FIRST_DELAY;
+	else
+		blame->delay = MIN(blame->delay * 2, GPU_LONGEST_DELAY);
+	struct gpu_verdict verdict = { .delay = blame->delay };
+	snprintf(verdict.text, sizeof(verdict.text), "starting it again in %s",
+		 units_duration(blame->delay).text);
 	return verdict;
 }
 
@@ -41,8 +54,15 @@ struct gpu_verdict gpu_blame(struct gpu_blame *blame, enum gpu_ending ending, st
 		if (cautions->open_by_fallback)
 			return (struct gpu_verdict){ .text = "going on without the library" };
 	}
-	if (at_fault && call.activity == GPU_READING && call.device < GPU_MAX_DEVICES &&
-	    call.probe < GPU_MAX_PROBES) {
+	if (at_fault && call.activity == GPU_READING && call.device <= GPU_ALL_DEVICES &&
+	    call.probe < PERFSNAP_MAX_PROBES) {
+		// With no other way to read it, one crash may be bad luck.
+		int64_t *crash = &blame->crashes[call.device];
+		if (call.way == GPU_WAY_ONLY && ending == GPU_CRASHED &&
+		    (!*crash || now - *crash > GPU_LONGEST_REST)) {
+			*crash = now;
+			return back_off(blame, started, now);
+		}
 		uint32_t *by_fallback = &cautions->devices[call.device].by_fallback;
 		bool news = call.way == GPU_WAY_FIRST && !(*by_fallback >> call.probe & 1);
 		if (news)
@@ -52,12 +72,5 @@ struct gpu_verdict gpu_blame(struct gpu_blame *blame, enum gpu_ending ending, st
 			return rest(blame, call, now);
 		return (struct gpu_verdict){ .text = "that reading now bypasses the library" };
 	}
-	if (!blame->delay || now - started > GPU_LONGEST_DELAY)
-		blame->delay = GPU_FIRST_DELAY;
-	else
-		blame->delay = MIN(blame->delay * 2, GPU_LONGEST_DELAY);
-	struct gpu_verdict verdict = { .delay = blame->delay };
-	snprintf(verdict.text, sizeof(verdict.text), "starting it again in %s",
-		 units_duration(blame->delay).text);
-	return verdict;
+	return back_off(blame, started, now);
 }

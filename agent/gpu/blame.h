@@ -19,7 +19,8 @@ enum gpu_ending {
 struct gpu_blame {
 	struct gpu_cautions cautions;
 	int64_t delay;
-	int64_t rests[GPU_MAX_DEVICES]; // The length of each device's latest rest.
+	int64_t crashes[GPU_ALL_DEVICES + 1]; // When each was last forgiven a crash, or 0.
+	int64_t rests[GPU_ALL_DEVICES + 1]; // The length of each device's latest rest.
 };
 
 struct gpu_verdict {

@@ -20,9 +20,6 @@ struct gpu_flag {
 struct gpu_builtin {
 	const char *name; // In the log: "reading 8 AMD GPUs", "the AMD GPU reader hung".
 	const struct perfsnap_source *source;
-	// May be NULL. A file in ../lib/perfsnap, seen from the agent's own folder. If it is there
-	// and loads, it takes the place of `source`, with the same options.
-	const char *plugin;
 	// In the agent, so it must not wait for a driver: how many devices there seem to be. A
 	// child runs while that is not 0, and is replaced when it changes. A child runs regardless
 	// if one of the flags is given.

@@ -1,70 +1,61 @@
 #include "agent/gpu/gpu.h"
 
-#include <errno.h>
-
+#include "agent/gpu/plugin.h"
 #include "agent/gpu/reader.h"
-#include "agent/gpu/sources.h"
+#include "agent/gpu/report.h"
 #include "base/clock.h"
 #include "base/metrics.h"
-#include "base/text.h"
 
 // Readings can wait this many intervals for their snapshot, and at least a minute.
 #define WAITING_INTERVALS 4
 // The driver may be loaded after the agent starts, so GPUs are looked for at this many periods.
 #define SEARCH_PERIODS 10
+#define FLUSH_PERIOD SECOND
 
-struct gpu_config {
-	bool off;
-	int64_t frequent_period, period, timeout;
-	const char *libraries[GPU_SOURCE_COUNT];
-	struct option_spec *options;
+struct slot {
+	struct gpu_reader_spec spec;
+	struct gpu_account account;
+	char *title;
+	uint32_t devices; // As detected.
+	struct gpu_reader *reader; // NULL while it has no reason to run.
 };
 
 struct gpu {
 	struct loop *loop;
-	struct loop_timer search;
+	struct workers *workers;
+	struct loop_timer search, flush_due;
+	struct job flush;
 	uint64_t earlier_restarts; // Of readers that have been replaced.
 	pthread_mutex_t lock; // Guards the store, and changes to a slot's reader.
 	struct gpu_store store;
-	struct slot {
-		struct gpu_reader_spec spec;
-		uint32_t devices;
-		struct gpu_reader *reader; // NULL while there are no devices.
-	} slots[GPU_SOURCE_COUNT];
+	VEC(struct slot) slots; // Never moved.
 };
 
-struct gpu_config *gpu_config_create(void)
+static void unlock(struct gpu **gpu)
 {
-	struct gpu_config *config = mem_zeroed(1, sizeof(*config));
-	config->frequent_period = 100 * MILLISECOND;
-	config->period = SECOND;
-	config->timeout = 10 * SECOND;
-	const struct option_spec options[] = {
-		{ "no-gpu", OPTION_SWITCH, &config->off, NULL, "read no GPU counters" },
-		{ "gpu-utilization-interval", OPTION_DURATION, &config->frequent_period, "D",
-		  "time between readings of a GPU's utilization", 10 * MILLISECOND, MINUTE },
-		{ "gpu-interval", OPTION_DURATION, &config->period, "D",
-		  "time between a GPU's other readings", 100 * MILLISECOND, HOUR },
-		{ "gpu-timeout", OPTION_DURATION, &config->timeout, "D",
-		  "how long a GPU library may take over one call", SECOND, HOUR },
-		{ "rocm-smi-library", OPTION_TEXT, &config->libraries[GPU_SOURCE_AMD], "PATH",
-		  "the librocm_smi64.so to load, instead of searching for one" },
-		{ 0 },
-	};
-	config->options = mem_copy(options, sizeof(options));
-	return config;
+	pthread_mutex_unlock(&(*gpu)->lock);
 }
 
-void gpu_config_destroy(struct gpu_config *config)
+static struct gpu *lock_and_collect(struct gpu *gpu)
 {
-	if (config)
-		free(config->options);
-	free(config);
+	pthread_mutex_lock(&gpu->lock);
+	vec_each(slot, &gpu->slots)
+		if (slot->reader)
+			gpu_reader_collect(slot->reader);
+	return gpu;
 }
 
-const struct option_spec *gpu_config_options(const struct gpu_config *config)
+static void flush(void *context)
 {
-	return config->options;
+	SCOPED(unlock) struct gpu *gpu = lock_and_collect(context);
+	gpu_store_retire(&gpu->store, clock_monotonic());
+}
+
+static void start_flush(void *context)
+{
+	struct gpu *gpu = context;
+	flush(gpu);
+	loop_schedule(gpu->loop, &gpu->flush_due, gpu_next_beat(FLUSH_PERIOD));
 }
 
 // Returns the reader that was there.
@@ -78,61 +69,79 @@ static struct gpu_reader *swap_reader(struct gpu *gpu, struct slot *slot, struct
 }
 
 // A library lists its devices only when it starts, so any change takes a new reader.
+static void search_for(struct gpu *gpu, struct slot *slot)
+{
+	const struct gpu_choice *choice = slot->spec.choice;
+	uint32_t devices = choice->builtin ? choice->builtin->detect() : 0;
+	if (devices == slot->devices && (slot->reader || !choice->asked_for))
+		return;
+	if (devices < slot->devices)
+		log_warning("only %u of %u %s GPUs are left", devices, slot->devices, choice->name);
+	slot->devices = devices;
+	if (slot->reader)
+		gpu->earlier_restarts += gpu_reader_restarts(slot->reader);
+	gpu_reader_destroy(swap_reader(gpu, slot, NULL));
+	if (!devices && !choice->asked_for)
+		return;
+	swap_reader(gpu, slot, gpu_reader_create(&slot->spec));
+	loop_schedule(gpu->loop, &gpu->flush_due, gpu_next_beat(FLUSH_PERIOD));
+}
+
 static void search(void *context)
 {
 	struct gpu *gpu = context;
-	for (int source = 0; source < GPU_SOURCE_COUNT; source++) {
-		struct slot *slot = &gpu->slots[source];
-		uint32_t devices = slot->spec.ops->detect();
-		if (devices == slot->devices)
-			continue;
-		if (devices < slot->devices)
-			log_warning("only %u of %u %s GPUs are left", devices, slot->devices,
-				    slot->spec.ops->name);
-		slot->devices = devices;
-		if (slot->reader)
-			gpu->earlier_restarts += gpu_reader_restarts(slot->reader);
-		gpu_reader_destroy(swap_reader(gpu, slot, NULL));
-		if (devices)
-			swap_reader(gpu, slot, gpu_reader_create(&slot->spec));
-	}
-	loop_schedule(gpu->loop, &gpu->search,
-		      clock_monotonic() + SEARCH_PERIODS * gpu->store.period);
+	vec_each(slot, &gpu->slots)
+		search_for(gpu, slot);
+	loop_schedule(gpu->loop, &gpu->search, gpu_next_beat(SEARCH_PERIODS * gpu->store.period));
 }
 
-struct gpu *gpu_create(const struct gpu_config *config, struct loop *loop, int64_t interval,
+struct gpu *gpu_create(struct gpu_config *config, struct loop *loop, int64_t interval,
 		       struct error *err)
 {
-	struct gpu *gpu = mem_zeroed(1, sizeof(*gpu));
-	gpu->loop = loop;
-	gpu->search = (struct loop_timer){ .fire = search, .context = gpu };
-	pthread_mutex_init(&gpu->lock, NULL);
-	gpu->store = (struct gpu_store){ config->frequent_period, config->period,
-					 MAX(WAITING_INTERVALS * interval, MINUTE) };
-	for (int source = 0; source < GPU_SOURCE_COUNT; source++) {
-		struct gpu_reader_spec *spec = &gpu->slots[source].spec;
-		*spec = (struct gpu_reader_spec){
-			.ops = gpu_sources[source],
-			.settings = { config->frequent_period, config->period },
-			.timeout = config->timeout,
-			.loop = loop,
-			.store = &gpu->store,
-			.lock = &gpu->lock,
-		};
-		const char *library = config->libraries[source] ? config->libraries[source] : "";
-		if (strlen(library) >= sizeof(spec->settings.library)) {
-			error_format(err, ENAMETOOLONG, "the %s GPU library's path is too long",
-				     spec->ops->name);
-			gpu_destroy(gpu);
+	struct workers *workers = NULL;
+	struct gpu_censor censor = { 0 };
+	if (!gpu_config_check(config, err))
+		return NULL;
+	vec_each(choice, &config->choices) {
+		if (!choice->builtin && !gpu_plugin_check(choice->settings.plugin, err)) {
+			error_prefix(err, "cannot use the plug-in %s", choice->name);
 			return NULL;
 		}
-		text_copy(spec->settings.library, sizeof(spec->settings.library), library);
-		if (*library && !config->off && !spec->ops->detect())
-			log_info("found no %s GPU", spec->ops->name);
 	}
-	if (!config->off)
+	struct gpu *gpu = mem_zeroed(1, sizeof(*gpu));
+	*gpu = (struct gpu){ loop,
+			     workers,
+			     .search = { search, gpu },
+			     .flush_due = { start_flush, gpu },
+			     .flush = { .run = flush, .context = gpu },
+			     .store = { config->frequent_period, config->period,
+					MAX(WAITING_INTERVALS * interval, MINUTE), censor } };
+	pthread_mutex_init(&gpu->lock, NULL);
+	vec_reserve(&gpu->slots, config->choices.count);
+	vec_each(choice, &config->choices) {
+		uint32_t rank = gpu->slots.count++;
+		struct slot *slot = &gpu->slots.items[rank];
+		char *title = choice->builtin ? mem_printf("the %s GPU reader", choice->name)
+					      : mem_printf("the plug-in %s", choice->name);
+		*slot = (struct slot){ { choice, config->timeout, loop, &gpu->store, &slot->account,
+					 &gpu->lock },
+				       { title, rank },
+				       title };
+	}
+	if (gpu->slots.count)
 		search(gpu);
 	return gpu;
+}
+
+static void release(void *context)
+{
+	struct gpu *gpu = context;
+	gpu_store_deinit(&gpu->store);
+	vec_each(slot, &gpu->slots)
+		free(slot->title);
+	vec_free(&gpu->slots);
+	pthread_mutex_destroy(&gpu->lock);
+	free(gpu);
 }
 
 void gpu_destroy(struct gpu *gpu)
@@ -140,71 +149,53 @@ void gpu_destroy(struct gpu *gpu)
 	if (!gpu)
 		return;
 	loop_cancel(gpu->loop, &gpu->search);
-	for (int source = 0; source < GPU_SOURCE_COUNT; source++)
-		gpu_reader_destroy(gpu->slots[source].reader);
-	gpu_store_deinit(&gpu->store);
-	pthread_mutex_destroy(&gpu->lock);
-	free(gpu);
+	loop_cancel(gpu->loop, &gpu->flush_due);
+	vec_each(slot, &gpu->slots)
+		gpu_reader_destroy(swap_reader(gpu, slot, NULL));
+	// Behind the news that the last flush is done, which the loop may have yet to hear.
+	loop_post(gpu->loop, release, gpu);
 }
 
 void gpu_drain(struct gpu *gpu, int64_t end, int64_t wall_offset, struct profile *profile)
 {
-	pthread_mutex_lock(&gpu->lock);
-	for (int source = 0; source < GPU_SOURCE_COUNT; source++) {
-		struct gpu_reader *reader = gpu->slots[source].reader;
-		if (!reader)
-			continue;
-		gpu_reader_collect(reader);
-		if (gpu_reader_take_outage(reader, end))
+	SCOPED(unlock) struct gpu *locked = lock_and_collect(gpu);
+	vec_each(slot, &gpu->slots)
+		if (slot->reader && gpu_reader_take_outage(slot->reader, end))
 			profile_add_notice(profile, "Some GPU readings are missing, because their "
 						    "reader crashed, hung or was killed.");
-	}
-	gpu_store_drain(&gpu->store, end, wall_offset, profile);
-	pthread_mutex_unlock(&gpu->lock);
-}
-
-static void collect(struct gpu *gpu)
-{
-	for (int source = 0; source < GPU_SOURCE_COUNT; source++)
-		if (gpu->slots[source].reader)
-			gpu_reader_collect(gpu->slots[source].reader);
+	gpu_report_drain(&locked->store, end, wall_offset, profile);
 }
 
 void gpu_peek(struct gpu *gpu, int64_t end, int64_t wall_offset, struct profile *profile)
 {
-	pthread_mutex_lock(&gpu->lock);
-	collect(gpu);
-	gpu_store_peek(&gpu->store, end, wall_offset, profile);
-	pthread_mutex_unlock(&gpu->lock);
+	SCOPED(unlock) struct gpu *locked = lock_and_collect(gpu);
+	gpu_report_peek(&locked->store, end, wall_offset, profile);
 }
 
 bool gpu_utilization(struct gpu *gpu, double *least, double *most)
 {
-	pthread_mutex_lock(&gpu->lock);
-	collect(gpu);
-	bool known = gpu_store_utilization(&gpu->store, clock_monotonic(), least, most);
-	pthread_mutex_unlock(&gpu->lock);
-	return known;
+	SCOPED(unlock) struct gpu *locked = lock_and_collect(gpu);
+	return gpu_report_utilization(&locked->store, clock_monotonic(), least, most);
+}
+
+void gpu_holders(struct gpu *gpu, gpu_pid_list *out)
+{
+	SCOPED(unlock) struct gpu *locked = lock_and_collect(gpu);
+	gpu_report_holders(&locked->store, clock_monotonic(), out);
 }
 
 void gpu_write_metrics(struct gpu *gpu, struct buf *out)
 {
+	SCOPED(unlock) struct gpu *locked = lock_and_collect(gpu);
 	bool reading = false;
 	uint64_t restarts = gpu->earlier_restarts;
-	pthread_mutex_lock(&gpu->lock);
-	for (int source = 0; source < GPU_SOURCE_COUNT; source++) {
-		struct gpu_reader *reader = gpu->slots[source].reader;
-		if (!reader)
-			continue;
-		reading = true;
-		gpu_reader_collect(reader);
-		restarts += gpu_reader_restarts(reader);
+	vec_each(slot, &gpu->slots) {
+		reading = reading || slot->reader;
+		restarts += slot->reader ? gpu_reader_restarts(slot->reader) : 0;
 	}
-	if (reading) {
-		gpu_store_write_metrics(&gpu->store, clock_monotonic(), out);
-		metrics_counter(out, "perfsnap_gpu_restarts_total",
-				"Times that a GPU reader crashed, hung or was killed.",
-				(double)restarts);
-	}
-	pthread_mutex_unlock(&gpu->lock);
+	if (!reading)
+		return;
+	gpu_report_metrics(&locked->store, clock_monotonic(), out);
+	metrics_counter(out, "perfsnap_gpu_restarts_total",
+			"Times that a GPU reader crashed, hung or was killed.", (double)restarts);
 }

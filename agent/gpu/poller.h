@@ -1,7 +1,7 @@
-// The child's side: asks one source for its readings, and writes them to shared memory.
+// The child's side: loads one source, and asks it for its readings on schedule.
 #pragma once
 
-#include "agent/gpu/shared.h"
+#include "agent/gpu/outlet.h"
 
-// Runs until SIGTERM, and returns an exit status.
-int gpu_poll(const struct gpu_source_ops *ops, struct gpu_shared *shared);
+// Runs until SIGTERM, which the caller has blocked, and returns an exit status.
+int gpu_poll(const struct perfsnap_source *source, struct gpu_outlet *outlet);

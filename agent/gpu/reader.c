@@ -28,7 +28,7 @@ struct gpu_reader {
 
 	// The running child, if pid is not 0.
 	pid_t pid;
-	int64_t started;
+	int64_t started, checked;
 	struct loop_watch output; // Its stdout and stderr.
 	bool output_closed;
 	char last_words[256];
@@ -37,7 +37,6 @@ struct gpu_reader {
 
 	// Changed under the lock.
 	struct gpu_shared *shared;
-	gpu_series_ids ids;
 	bool interrupted;
 	int64_t outage_end;
 };
@@ -45,7 +44,7 @@ struct gpu_reader {
 void gpu_reader_collect(struct gpu_reader *reader)
 {
 	if (reader->shared)
-		gpu_store_collect(reader->spec.store, reader->shared, &reader->ids);
+		gpu_store_collect(reader->spec.store, reader->shared, reader->spec.account);
 }
 
 bool gpu_reader_take_outage(struct gpu_reader *reader, int64_t now)
@@ -67,7 +66,7 @@ static void collect_and_use(struct gpu_reader *reader, struct gpu_shared *next)
 	gpu_reader_collect(reader);
 	if (reader->shared && reader->shared != next) {
 		munmap(reader->shared, sizeof(*reader->shared));
-		vec_free(&reader->ids);
+		reader->spec.account->devices.count = 0;
 	}
 	reader->shared = next;
 	pthread_mutex_unlock(reader->spec.lock);
@@ -118,7 +117,7 @@ static void forget_child(struct gpu_reader *reader)
 
 static bool start_child(struct gpu_reader *reader, struct error *err)
 {
-	reader->started = clock_monotonic();
+	reader->started = reader->checked = clock_monotonic();
 	if (reader->unreaped.count >= MAX_UNREAPED)
 		return error_set(err, EBUSY, "%d earlier ones are stuck in the driver",
 				 MAX_UNREAPED);
@@ -129,7 +128,7 @@ static bool start_child(struct gpu_reader *reader, struct error *err)
 		shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
 	if (shared == MAP_FAILED)
 		return error_set(err, errno, "share memory: %m");
-	shared->settings = reader->spec.settings;
+	shared->settings = reader->spec.choice->settings;
 	shared->cautions = reader->blame.cautions;
 	collect_and_use(reader, shared);
 
@@ -143,7 +142,7 @@ static bool start_child(struct gpu_reader *reader, struct error *err)
 	if (!loop_watch(reader->spec.loop, &reader->output, EPOLLHUP, err))
 		return false;
 	const char *role = CHILD_ROLE_FLAG GPU_CHILD_ROLE;
-	const char *argv[] = { program_invocation_name, role, reader->spec.ops->name, NULL };
+	const char *argv[] = { program_invocation_name, role, reader->spec.choice->name, NULL };
 	struct child_spec child = { .path = CHILD_SELF,
 				    .argv = argv,
 				    .fds = { -1, output, output, [GPU_SHARED_FD] = memory },
@@ -167,10 +166,12 @@ static void restart(struct gpu_reader *reader, enum gpu_ending ending, const cha
 	struct gpu_verdict verdict = gpu_blame(&reader->blame, ending, call, reader->started, now);
 
 	SCOPED(buf_deinit) struct buf text = { 0 };
-	buf_printf(&text, "the %s GPU reader %s", reader->spec.ops->name, how);
-	if (ending != GPU_ENDED_FROM_OUTSIDE && call.activity == GPU_READING)
-		buf_printf(&text, " while reading %.*s of GPU %u", (int)sizeof(call.name),
-			   call.name, call.device);
+	buf_printf(&text, "%s %s", reader->spec.account->title, how);
+	if (ending != GPU_ENDED_FROM_OUTSIDE && call.activity == GPU_READING) {
+		buf_printf(&text, " while reading %.*s", (int)sizeof(call.name), call.name);
+		if (call.device < GPU_ALL_DEVICES)
+			buf_printf(&text, " of GPU %u", call.device);
+	}
 	if (ending != GPU_ENDED_FROM_OUTSIDE && call.activity == GPU_OPENING) {
 		buf_puts(&text, " while starting");
 		append_explanation(reader->shared, &text);
@@ -186,7 +187,7 @@ static void restart(struct gpu_reader *reader, enum gpu_ending ending, const cha
 	pthread_mutex_lock(reader->spec.lock);
 	reader->interrupted = true;
 	reader->outage_end = now + verdict.delay;
-	for (size_t i = 0; i < GPU_MAX_DEVICES; i++)
+	for (size_t i = 0; i <= GPU_ALL_DEVICES; i++)
 		reader->outage_end =
 			MAX(reader->outage_end, reader->blame.cautions.devices[i].rest_end);
 	pthread_mutex_unlock(reader->spec.lock);
@@ -207,53 +208,76 @@ static enum gpu_ending ending_of(int status)
 static void on_ended(struct gpu_reader *reader, int status)
 {
 	read_output(reader);
-	if (!WIFEXITED(status) || WEXITSTATUS(status) != GPU_EXIT_ABSENT) {
-		restart(reader, ending_of(status), child_describe(status).text);
+	// A library may call exit() with any status, but ours come only from opening.
+	int code = WIFEXITED(status) && !reader->shared->opened ? WEXITSTATUS(status) : 0;
+	if (code != GPU_EXIT_ABSENT) {
+		restart(reader, ending_of(status),
+			code == GPU_EXIT_FAILED ? "failed" : child_describe(status).text);
 		return;
 	}
 	SCOPED(buf_deinit) struct buf why = { 0 };
 	append_explanation(reader->shared, &why);
-	// Whoever names a library expects it to be used.
-	log_write(reader->spec.settings.library[0] ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
-		  "not reading %s GPUs%s", reader->spec.ops->name, buf_text(&why));
+	const struct gpu_choice *choice = reader->spec.choice;
+	if (choice->builtin)
+		log_write(choice->asked_for ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
+			  "not reading %s GPUs%s", choice->name, buf_text(&why));
+	else
+		log_warning("not using the plug-in %s%s", choice->name, buf_text(&why));
 	forget_child(reader);
+}
+
+static void kill_child(struct gpu_reader *reader)
+{
+	kill(-reader->pid, SIGKILL); // It may be waiting for a program that it started.
+	kill(reader->pid, SIGKILL);
+	vec_push(&reader->unreaped, reader->pid);
 }
 
 static void kill_stalled(struct gpu_reader *reader)
 {
 	siginfo_t stop = { 0 };
 	waitid(P_PID, reader->pid, &stop, WSTOPPED | WNOHANG | WNOWAIT);
-	kill(reader->pid, SIGKILL);
-	vec_push(&reader->unreaped, reader->pid);
+	kill_child(reader);
 	SCOPED(mem_release)
 	char *how = mem_printf("%s for %s", stop.si_pid ? "was stopped" : "hung",
-			       units_duration(reader->stalled).text);
+			       units_duration(reader->spec.timeout).text);
 	restart(reader, stop.si_pid ? GPU_ENDED_FROM_OUTSIDE : GPU_HUNG, how);
+}
+
+static void introduce(const struct gpu_reader *reader)
+{
+	SCOPED(buf_deinit) struct buf how = { 0 };
+	append_explanation(reader->shared, &how);
+	const struct gpu_choice *choice = reader->spec.choice;
+	uint32_t devices = reader->shared->device_count;
+	if (choice->builtin)
+		log_info("reading %u %s GPU%s%s", devices, choice->name, devices == 1 ? "" : "s",
+			 buf_text(&how));
+	else
+		log_info("using the plug-in %s%s", choice->name, buf_text(&how));
 }
 
 static void check_running(struct gpu_reader *reader)
 {
 	struct gpu_shared *shared = reader->shared;
-	collect_and_use(reader, shared);
 	read_output(reader);
-	uint32_t devices = shared->device_count, progress = shared->progress;
-	if (devices && !reader->introduced) {
-		SCOPED(buf_deinit) struct buf how = { 0 };
-		append_explanation(shared, &how);
-		log_info("reading %u %s GPU%s%s", devices, reader->spec.ops->name,
-			 devices == 1 ? "" : "s", buf_text(&how));
+	if (shared->opened && !reader->introduced) {
+		introduce(reader);
 		reader->introduced = true;
 	}
 
+	uint32_t progress = shared->progress;
 	int64_t step = reader->output_closed ? EXIT_CHECK_PERIOD : CHECK_PERIOD;
-	reader->stalled = progress == reader->progress ? reader->stalled + step : 0;
+	int64_t now = clock_monotonic(), passed = MIN(now - reader->checked, step);
+	reader->stalled = progress == reader->progress ? reader->stalled + passed : 0;
 	reader->progress = progress;
-	const struct gpu_settings *settings = &reader->spec.settings;
+	reader->checked = now;
+	const struct gpu_settings *settings = &reader->spec.choice->settings;
 	int64_t nap = MIN(settings->frequent_period, settings->period);
 	if (reader->stalled >= reader->spec.timeout + (shared->call.activity == GPU_IDLE ? nap : 0))
 		kill_stalled(reader);
 	else
-		check_after(reader, step);
+		loop_schedule(reader->spec.loop, &reader->timer, gpu_next_beat(step));
 }
 
 static void reap_killed(struct gpu_reader *reader, int64_t timeout)
@@ -274,7 +298,7 @@ static void check(void *context)
 	} else if (reader->pid) {
 		check_running(reader);
 	} else if (start_child(reader, &err)) {
-		check_after(reader, CHECK_PERIOD);
+		loop_schedule(reader->spec.loop, &reader->timer, gpu_next_beat(CHECK_PERIOD));
 	} else {
 		error_prefix(&err, "did not start");
 		restart(reader, GPU_ENDED_FROM_OUTSIDE, err.text);
@@ -298,10 +322,8 @@ void gpu_reader_destroy(struct gpu_reader *reader)
 	loop_cancel(reader->spec.loop, &reader->timer);
 	if (reader->pid) {
 		kill(reader->pid, SIGTERM);
-		if (!child_wait(reader->pid, EXIT_GRACE, &(int){ 0 })) {
-			kill(reader->pid, SIGKILL);
-			vec_push(&reader->unreaped, reader->pid);
-		}
+		if (!child_wait(reader->pid, EXIT_GRACE, &(int){ 0 }))
+			kill_child(reader);
 	}
 	forget_child(reader);
 	reap_killed(reader, EXIT_GRACE);

@@ -3,20 +3,28 @@
 
 #include <pthread.h>
 
+#include "agent/gpu/config.h"
 #include "agent/gpu/store.h"
+#include "base/clock.h"
 #include "base/loop.h"
 
 struct gpu_reader;
 
 // All that it points to must outlast the reader.
 struct gpu_reader_spec {
-	const struct gpu_source_ops *ops;
-	struct gpu_settings settings;
+	const struct gpu_choice *choice;
 	int64_t timeout; // For one call in the child.
 	struct loop *loop;
 	struct gpu_store *store;
-	pthread_mutex_t *lock; // Guards the store.
+	struct gpu_account *account;
+	pthread_mutex_t *lock; // Guards the store and the account.
 };
+
+// The next multiple of the period. Timers that keep to these share their wake-ups.
+static inline int64_t gpu_next_beat(int64_t period)
+{
+	return (clock_monotonic() / period + 1) * period;
+}
 
 // These three are for the loop's thread, without the lock. Trouble is logged and retried.
 NEVER_NULL struct gpu_reader *gpu_reader_create(const struct gpu_reader_spec *spec);

@@ -282,11 +282,11 @@ static uint32_t read_probe(const struct rocm_smi *smi, uint32_t device, enum amd
 	}
 }
 
-enum gpu_status rocm_smi_read(const struct rocm_smi *smi, uint32_t device, enum amd_probe probe,
-			      double answers[2])
+int32_t rocm_smi_read(const struct rocm_smi *smi, uint32_t device, enum amd_probe probe,
+		      double answers[2])
 {
 	uint32_t status = read_probe(smi, device, probe, answers);
 	if (status == RSMI_NOT_SUPPORTED || status == RSMI_NOT_IMPLEMENTED)
-		return GPU_ABSENT;
-	return status == RSMI_SUCCESS ? GPU_OK : GPU_FAILED;
+		return PERFSNAP_ABSENT;
+	return status == RSMI_SUCCESS ? PERFSNAP_OK : PERFSNAP_FAILED;
 }

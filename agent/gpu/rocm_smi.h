@@ -7,7 +7,7 @@
 struct rocm_smi;
 
 // Searches for the library if path is "". The error's code is ENOENT if none could be loaded.
-// `restarted` is as in struct gpu_host.
+// `restarted` is PERFSNAP_HOST_RESTARTED.
 struct rocm_smi *rocm_smi_create(const char *path, bool restarted, struct error *err);
 void rocm_smi_destroy(struct rocm_smi *smi); // Accepts NULL.
 const char *rocm_smi_path(const struct rocm_smi *smi);
@@ -16,5 +16,5 @@ const char *rocm_smi_path(const struct rocm_smi *smi);
 int rocm_smi_find(const struct rocm_smi *smi, const char *address);
 
 // `answers` must start as zeros.
-enum gpu_status rocm_smi_read(const struct rocm_smi *smi, uint32_t device, enum amd_probe probe,
-			      double answers[2]);
+int32_t rocm_smi_read(const struct rocm_smi *smi, uint32_t device, enum amd_probe probe,
+		      double answers[2]);

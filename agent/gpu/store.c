@@ -1,215 +1,208 @@
 #include "agent/gpu/store.h"
 
+#include <errno.h>
 #include <math.h>
+#include <stdio.h>
 
+#include "agent/gpu/ring.h"
 #include "base/clock.h"
-#include "base/metrics.h"
-#include "base/text.h"
 
+// A device's series are slow to go stale, to ride out a restart. A process's go soon after it.
 #define STALE_PERIODS 5
 #define STALE_AT_LEAST (5 * SECOND)
+#define PROCESS_STALE_PERIODS 3
+#define PROCESS_STALE_AT_LEAST (2 * SECOND)
 
-struct label_list {
-	const char *texts[2 * GPU_MAX_LABELS + 1]; // Key, value, ..., NULL.
-};
-
-// The labels must end with a NUL.
-static struct label_list split_labels(const struct gpu_series_info *info)
+bool gpu_series_is_fresh(const struct gpu_store *store, const struct gpu_series *series,
+			 int64_t now)
 {
-	struct label_list list = { 0 };
-	const char *at = info->labels, *last = at + sizeof(info->labels) - 1;
-	for (size_t i = 0; i < GPU_MAX_LABELS && at < last && *at; i++) {
-		const char *value = at + strlen(at) + 1;
-		if (value > last)
-			break;
-		list.texts[2 * i] = at;
-		list.texts[2 * i + 1] = value;
-		at = value + strlen(value) + 1;
-	}
-	return list;
+	// Counters that take turns come less often than their probe is asked.
+	int64_t limit = MAX(STALE_PERIODS * series->period, MIN(2 * series->gap, store->span));
+	if (series->first.record.pid)
+		limit = MAX(PROCESS_STALE_PERIODS * series->period, PROCESS_STALE_AT_LEAST);
+	else
+		limit = MAX(limit, STALE_AT_LEAST);
+	return !series->superseded && now - series->latest.time <= limit;
 }
 
-static bool is_identifier(const char *text)
+static size_t *tally_of(struct gpu_account *account, const struct gpu_record *record)
 {
-	return *text >= 'a' && !text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_")];
+	return record->pid ? &account->process_series : &account->series;
 }
 
-// Whether it can go on /metrics without spoiling the page.
-static bool is_well_formed(const struct gpu_series_info *info)
+static bool is_hidden(const struct gpu_store *store, const struct gpu_reading *reading)
 {
-	if (info->name[sizeof(info->name) - 1] || info->unit[sizeof(info->unit) - 1] ||
-	    info->help[sizeof(info->help) - 1] || info->labels[sizeof(info->labels) - 1])
+	if (!reading->record.pid || !store->censor.may_name)
 		return false;
-	struct label_list labels = split_labels(info);
-	for (const char **pair = labels.texts; *pair; pair += 2)
-		if (!is_identifier(pair[0]) || !text_is_clean(pair[1], strlen(pair[1])))
-			return false;
-	return is_identifier(info->name) && is_identifier(info->unit) &&
-	       text_is_clean(info->help, strlen(info->help));
+	char pid[16];
+	snprintf(pid, sizeof(pid), "%u", reading->record.pid);
+	const char *labels[] = { "pid",		  pid, "process", reading->process, "cgroup",
+				 reading->cgroup, NULL };
+	return !store->censor.may_name(store->censor.context, labels);
 }
 
-// Takes a copy, which the child cannot change once it is checked.
-static uint32_t find_or_add(struct gpu_store *store, struct gpu_series_info info)
+static struct gpu_series *add_series(struct gpu_store *store, struct gpu_account *account,
+				     const struct gpu_reading *reading, uint32_t gpu,
+				     struct error *err)
 {
-	for (size_t i = 0; i < store->series.count; i++)
-		if (memcmp(&store->series.items[i].info, &info, sizeof(info)) == 0)
-			return i + 1;
-	if (store->series.count == GPU_MAX_SERIES || !is_well_formed(&info))
-		return 0;
-	vec_push(&store->series, (struct gpu_series){ .info = info });
-	return store->series.count;
+	const struct gpu_record *record = &reading->record;
+	size_t limit = record->pid ? GPU_MAX_PROCESS_SERIES : GPU_MAX_SERIES;
+	if (*tally_of(account, record) >= limit) {
+		error_format(err, E2BIG, "there are more series than the limit of %zu", limit);
+		return NULL;
+	}
+	if (!gpu_reading_check(reading, err))
+		return NULL;
+	struct gpu_series *series = mem_zeroed(1, sizeof(*series) + record->text_size);
+	memcpy(series->text, reading->name, record->text_size); // The name is the first text.
+	gpu_reading_parse(record, series->text, &series->first);
+	series->metric = gpu_reading_metric(reading);
+	series->key = gpu_reading_key(reading, gpu);
+	series->gpu = gpu;
+	series->payer = series->owner = account;
+	series->hidden = is_hidden(store, reading);
+	++*tally_of(account, record);
+	vec_push(&store->series, series);
+	map_put_pointer(&store->by_key, series->key, series);
+	return series;
 }
 
-static int64_t period_of(const struct gpu_store *store, const struct gpu_series *series)
+static void destroy_series(struct gpu_series *series)
 {
-	return series->info.frequent ? store->frequent_period : store->period;
+	vec_free(&series->waiting);
+	free(series->metric);
+	free(series);
+}
+
+static void drop_oldest(struct gpu_store *store, struct gpu_series *series, size_t count)
+{
+	vec_remove(&series->waiting, 0, count);
+	series->payer->points -= count;
+	store->dropped += count;
 }
 
 static void add_point(struct gpu_store *store, struct gpu_series *series,
-		      struct profile_point point)
+		      const struct gpu_record *record)
 {
-	size_t limit = MIN(store->span / period_of(store, series) + 8, GPU_MAX_WAITING_POINTS);
-	if (series->waiting.count >= limit) {
-		// Several at once, to spread the cost of moving the rest.
-		vec_remove(&series->waiting, 0, limit / 8);
-		store->dropped += limit / 8;
+	series->period = record->flags & GPU_FREQUENT ? store->frequent_period : store->period;
+	series->gap = series->latest.time ? record->time - series->latest.time : 0;
+	series->latest = (struct profile_point){ record->time, record->value };
+	if (series->hidden)
+		return;
+	size_t limit = MIN(store->span / series->period + 8, GPU_MAX_WAITING_POINTS);
+	// Several at once, to spread the cost of moving the rest.
+	if (series->waiting.count >= limit)
+		drop_oldest(store, series, limit / 8);
+	if (series->payer->points >= GPU_MAX_SOURCE_POINTS) {
+		store->dropped++;
+		return;
 	}
-	vec_push(&series->waiting, point);
-	series->latest = point;
+	vec_push(&series->waiting, series->latest);
+	series->payer->points++;
 }
 
-void gpu_store_collect(struct gpu_store *store, struct gpu_shared *shared, gpu_series_ids *ids)
+// Whether another source gives the series, and this reading would only double it.
+static bool is_echo(const struct gpu_store *store, const struct gpu_series *series,
+		    const struct gpu_account *account, int64_t time)
 {
-	// In this order, since a series is declared and a reading stamped before head moves.
-	uint32_t head = shared->head, tail = shared->tail;
-	uint32_t declared = shared->series_count;
-	int64_t now = clock_monotonic();
+	return account != series->owner &&
+	       (time <= series->latest.time ||
+		(account->rank > series->owner->rank && gpu_series_is_fresh(store, series, time)));
+}
 
-	while (ids->count < MIN(declared, GPU_MAX_SERIES))
-		vec_push(ids, find_or_add(store, shared->series[ids->count]));
-	if (head - tail > GPU_RING_READINGS)
-		tail = head - GPU_RING_READINGS;
-	for (; tail != head; tail++) {
-		struct gpu_reading reading = shared->ring[tail % GPU_RING_READINGS];
-		uint32_t id = reading.series - 1 < ids->count ? ids->items[reading.series - 1] : 0;
-		struct gpu_series *series = id ? &store->series.items[id - 1] : NULL;
-		if (series && isfinite(reading.value) && reading.time >= series->latest.time &&
-		    reading.time <= now)
-			add_point(store, series,
-				  (struct profile_point){ reading.time, reading.value });
-		else
-			store->dropped++;
+static bool add_reading(struct gpu_store *store, struct gpu_account *account,
+			const struct gpu_reading *reading, int64_t now, struct error *err)
+{
+	const struct gpu_record *record = &reading->record;
+	uint32_t gpu = record->device < account->devices.count
+			       ? account->devices.items[record->device]
+			       : 0;
+	if (!gpu && record->device != PERFSNAP_NO_DEVICE)
+		return error_set(err, ENODEV, "its device was not added");
+	if (!isfinite(record->value) || record->time <= 0 || record->time > now)
+		return error_set(err, ERANGE, "it is not a finite number with a time");
+
+	uint64_t key = gpu_reading_key(reading, gpu);
+	struct gpu_series *series = map_get_pointer(&store->by_key, key);
+	if (series && is_echo(store, series, account, record->time))
+		return true;
+	if (series && (strcmp(series->first.unit, reading->unit) != 0 ||
+		       (series->first.record.flags ^ record->flags) & GPU_CUMULATIVE))
+		return error_set(err, EINVAL, "its series has another unit, or other flags");
+	if (series && record->time < series->latest.time)
+		return error_set(err, ERANGE, "it is out of order");
+	if (series && (strcmp(series->first.process, reading->process) != 0 ||
+		       strcmp(series->first.cgroup, reading->cgroup) != 0)) {
+		series->superseded = true;
+		map_remove(&store->by_key, key);
+		series = NULL;
 	}
-	shared->tail = head;
+	if (!series && !(series = add_series(store, account, reading, gpu, err)))
+		return false;
+	series->owner = account;
+	add_point(store, series, record);
+	return true;
+}
+
+void gpu_store_collect(struct gpu_store *store, struct gpu_shared *shared,
+		       struct gpu_account *account)
+{
+	// In this order, since a device is added and a reading stamped before head moves.
+	uint32_t head = shared->head, added = shared->device_count;
+	int64_t now = clock_monotonic();
+	for (struct gpu_positions *known = &account->devices;
+	     known->count < MIN(added, PERFSNAP_MAX_DEVICES); known->count++)
+		known->items[known->count] = gpu_roster_add(
+			&store->roster, shared->devices[known->count], account->rank);
+
+	struct gpu_record record;
+	char text[GPU_MAX_TEXT];
+	// The child can move the tail back, so the number of turns has a bound of its own.
+	for (size_t turns = GPU_RING_BYTES / sizeof(record);
+	     turns && gpu_ring_read(shared, head, &record, text); turns--) {
+		struct gpu_reading reading;
+		struct error err;
+		if (record.flags == GPU_WARNING) {
+			log_warning("%s: %.*s", account->title, (int)record.text_size, text);
+		} else if (!gpu_reading_parse(&record, text, &reading)) {
+			store->dropped++;
+		} else if (!add_reading(store, account, &reading, now, &err)) {
+			store->dropped++;
+			if (log_is_due(&account->next_warning, 10 * MINUTE))
+				log_warning("%s: dropped a reading of \"%s\": %s", account->title,
+					    reading.name, err.text);
+		}
+	}
 	store->dropped += atomic_exchange(&shared->counts.dropped, 0);
 	store->failed += atomic_exchange(&shared->counts.failed, 0);
 	store->by_fallback += atomic_exchange(&shared->counts.by_fallback, 0);
 }
 
-static struct profile_series *series_in(struct profile *profile, const struct gpu_series_info *info)
+void gpu_store_retire(struct gpu_store *store, int64_t now)
 {
-	struct label_list list = split_labels(info);
-	struct profile_label labels[GPU_MAX_LABELS];
-	size_t count = 0;
-	for (const char **pair = list.texts; *pair; pair += 2)
-		labels[count++] = (struct profile_label){ profile_string(profile, pair[0]),
-							  profile_string(profile, pair[1]) };
-	return profile_series(profile, info->name, info->unit,
-			      profile_label_set(profile, labels, count), info->cumulative);
-}
-
-// Returns how many.
-static size_t copy_points(const struct gpu_series *series, int64_t end, int64_t wall_offset,
-			  struct profile *profile)
-{
-	struct profile_series *out = NULL;
-	size_t taken = 0;
-	vec_each(point, &series->waiting) {
-		if (point->time >= end)
-			break;
-		if (!taken++)
-			out = series_in(profile, &series->info);
-		vec_push(&out->points,
-			 (struct profile_point){ point->time + wall_offset, point->value });
-	}
-	return taken;
-}
-
-void gpu_store_peek(const struct gpu_store *store, int64_t end, int64_t wall_offset,
-		    struct profile *profile)
-{
-	vec_each(series, &store->series)
-		copy_points(series, end, wall_offset, profile);
-}
-
-void gpu_store_drain(struct gpu_store *store, int64_t end, int64_t wall_offset,
-		     struct profile *profile)
-{
-	vec_each(series, &store->series)
-		vec_remove(&series->waiting, 0, copy_points(series, end, wall_offset, profile));
-	profile_add_loss(profile, "dropped_gpu_readings", store->dropped - store->dropped_reported);
-	store->dropped_reported = store->dropped;
-}
-
-static bool is_fresh(const struct gpu_store *store, const struct gpu_series *series, int64_t now)
-{
-	int64_t limit = MAX(STALE_PERIODS * period_of(store, series), STALE_AT_LEAST);
-	return series->latest.time && now - series->latest.time <= limit;
-}
-
-bool gpu_store_utilization(const struct gpu_store *store, int64_t now, double *least, double *most)
-{
-	*least = INFINITY;
-	*most = -INFINITY;
-	vec_each(series, &store->series) {
-		if (strcmp(series->info.name, "gpu_utilization") != 0 ||
-		    !is_fresh(store, series, now))
+	size_t kept = 0;
+	vec_each(item, &store->series) {
+		struct gpu_series *series = *item;
+		bool done = series->first.record.pid && !series->waiting.count;
+		if (gpu_series_is_fresh(store, series, now) ||
+		    (!done && now - series->latest.time <= store->span)) {
+			store->series.items[kept++] = series;
 			continue;
-		*least = MIN(*least, series->latest.value);
-		*most = MAX(*most, series->latest.value);
+		}
+		drop_oldest(store, series, series->waiting.count);
+		--*tally_of(series->payer, &series->first.record);
+		if (!series->superseded)
+			map_remove(&store->by_key, series->key);
+		destroy_series(series);
 	}
-	return *least <= *most;
-}
-
-// Writes the series at `first` and the later ones of its name, which Prometheus wants together.
-static void write_family(const struct gpu_store *store, size_t first, int64_t now, bool *written,
-			 struct buf *out)
-{
-	const struct gpu_series_info *info = &store->series.items[first].info;
-	bool plain = strcmp(info->unit, "count") == 0;
-	SCOPED(mem_release)
-	char *name = mem_printf("perfsnap_%s%s%s%s", info->name, plain ? "" : "_",
-				plain ? "" : info->unit, info->cumulative ? "_total" : "");
-	metrics_header(out, name, info->cumulative ? "counter" : "gauge", info->help);
-	for (size_t i = first; i < store->series.count; i++) {
-		const struct gpu_series *series = &store->series.items[i];
-		if (strcmp(series->info.name, info->name) != 0 || !is_fresh(store, series, now))
-			continue;
-		struct label_list labels = split_labels(&series->info);
-		metrics_value(out, name, labels.texts, series->latest.value);
-		written[i] = true;
-	}
-}
-
-void gpu_store_write_metrics(const struct gpu_store *store, int64_t now, struct buf *out)
-{
-	bool written[GPU_MAX_SERIES] = { 0 };
-	for (size_t i = 0; i < store->series.count; i++)
-		if (!written[i] && is_fresh(store, &store->series.items[i], now))
-			write_family(store, i, now, written, out);
-	metrics_counter(out, "perfsnap_gpu_dropped_readings_total",
-			"GPU readings that were taken but found no room.", (double)store->dropped);
-	metrics_counter(out, "perfsnap_gpu_failed_reads_total",
-			"Questions to a GPU that got an error or a senseless answer.",
-			(double)store->failed);
-	metrics_counter(out, "perfsnap_gpu_fallback_reads_total",
-			"Questions to a GPU that were answered without the vendor's library.",
-			(double)store->by_fallback);
+	store->series.count = kept;
 }
 
 void gpu_store_deinit(struct gpu_store *store)
 {
 	vec_each(series, &store->series)
-		vec_free(&series->waiting);
+		destroy_series(*series);
 	vec_free(&store->series);
+	vec_free(&store->roster);
+	map_deinit(&store->by_key);
 }

@@ -169,6 +169,23 @@ static void drop_series(const struct filter *filter, struct profile *profile)
 			series->points.count = 0;
 }
 
+bool filter_keeps_process(const struct filter *filter, const char *const *own, const char *host,
+			  const text_list *labels)
+{
+	if (!filter->include.count && !filter->exclude.count)
+		return true;
+	SCOPED(profile_release) struct profile *profile = profile_create();
+	uint32_t set = profile_label_with(profile, 0, "host", host);
+	vec_each(label, labels) {
+		size_t length = strcspn(*label, "=");
+		SCOPED(mem_release) char *key = mem_printf("%.*s", (int)length, *label);
+		set = profile_label_with(profile, set, key, *label + length + 1);
+	}
+	for (; *own; own += 2)
+		set = profile_label_with(profile, set, own[0], own[1]);
+	return keeps(filter, profile, 0, set) == YES;
+}
+
 // A merge copies only the rows that are still in use.
 static struct profile *copy_what_is_left(struct profile *from)
 {

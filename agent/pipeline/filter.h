@@ -18,6 +18,11 @@ struct filter *filter_create(const text_list *include, const text_list *exclude,
 			     const text_list *labels, struct error *err);
 void filter_destroy(struct filter *filter); // Accepts NULL.
 
+// Whether filter_apply() would keep a process's series. `own` is key, value, ..., NULL, and `host`
+// and `labels` (KEY=VALUE) are the machine's.
+bool filter_keeps_process(const struct filter *filter, const char *const *own, const char *host,
+			  const text_list *labels);
+
 // Takes the profile, and returns one with only the samples that match an include rule, if there are
 // any, and no exclude rule. No string that only the others used is left in it. Samples that cannot
 // be judged are dropped too, and counted as the loss "unlabelled_samples".

@@ -1,0 +1,205 @@
+#include "agent/gpu/amd_kfd.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "agent/gpu/sources.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#define KFD "/sys/class/kfd/kfd"
+#define NODES_PERIOD MINUTE
+#define HOST_PID_NAMESPACE 0xeffffffc // Its inode, which the kernel fixes.
+
+// What one process has on one card.
+struct share {
+	bool holds, counts_units;
+	double bytes, busy_units, units;
+};
+
+static void dir_release(DIR **dir)
+{
+	if (*dir)
+		closedir(*dir);
+}
+
+static DIR *open_dir(int parent, const char *path)
+{
+	SCOPED(fd_release) int fd = openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+	if (dir)
+		fd_take(&fd);
+	return dir;
+}
+
+// Goes to the next entry whose name is a number.
+static bool next_number(DIR *dir, uint32_t *number)
+{
+	for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+		char *end;
+		*number = strtoul(entry->d_name, &end, 10);
+		if (!*end)
+			return true;
+	}
+	return false;
+}
+
+// -1 if there is none to read.
+PRINTF(2, 3) static int64_t read_number(int dir, const char *fmt, ...)
+{
+	char path[64], text[32];
+	va_list arguments;
+	va_start(arguments, fmt);
+	vsnprintf(path, sizeof(path), fmt, arguments);
+	va_end(arguments);
+	SCOPED(fd_release) int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
+	ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof(text) - 1);
+	text[MAX(size, 0)] = 0;
+	char *end;
+	// The driver's count of bytes can go below zero, which it prints as a huge number.
+	uint64_t number = strtoull(text, &end, 10);
+	return end == text || number > INT64_MAX ? -1 : (int64_t)number;
+}
+
+// Lines are "key value". 0 if it is absent.
+static uint32_t property(const char *text, const char *key)
+{
+	size_t length = strlen(key);
+	for (const char *at = text; (at = strstr(at, key)); at += length)
+		if ((at == text || at[-1] == '\n') && at[length] == ' ')
+			return strtoul(at + length, NULL, 10);
+	return 0;
+}
+
+static uint32_t count_units(const char *text)
+{
+	uint32_t simds = property(text, "simd_per_cu");
+	if (simds)
+		return property(text, "simd_count") / simds;
+	uint32_t arrays = property(text, "simd_arrays_per_engine");
+	return arrays ? property(text, "array_count") / arrays * property(text, "cu_per_simd_array")
+		      : 0;
+}
+
+bool amd_kfd_parse_node(const char *text, const amd_card_list *cards, struct amd_kfd_node *node)
+{
+	node->units = count_units(text);
+	uint32_t location = property(text, "location_id");
+	// A partition's number is put where the PCI function goes.
+	const uint32_t functions[] = { location & 7, 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
+		char address[32];
+		snprintf(address, sizeof(address), "%04x:%02x:%02x.%x", property(text, "domain"),
+			 location >> 8 & 0xff, location >> 3 & 0x1f, functions[i]);
+		for (node->card = 0; node->card < cards->count; node->card++)
+			if (strcmp(cards->items[node->card].address, address) == 0)
+				return true;
+	}
+	return false;
+}
+
+static void find_nodes(struct amd_kfd *kfd, const amd_card_list *cards)
+{
+	kfd->nodes.count = 0;
+	SCOPED(dir_release) DIR *nodes = open_dir(AT_FDCWD, KFD "/topology/nodes");
+	for (uint32_t number;
+	     kfd->nodes.count < AMD_KFD_MAX_NODES && next_number(nodes, &number);) {
+		int64_t id = read_number(dirfd(nodes), "%u/gpu_id", number); // 0 for a CPU.
+		struct amd_kfd_node node = { (uint32_t)id };
+		char path[32];
+		snprintf(path, sizeof(path), "%u/properties", number);
+		SCOPED(buf_deinit) struct buf text = { 0 };
+		if (id > 0 &&
+		    file_read(dirfd(nodes), path, 64 * KIB, &text, &(struct error){ 0 }) &&
+		    amd_kfd_parse_node(buf_text(&text), cards, &node))
+			vec_push(&kfd->nodes, node);
+	}
+}
+
+static void find_queues(const struct amd_kfd *kfd, int process, bool *on_node)
+{
+	SCOPED(dir_release) DIR *queues = open_dir(process, "queues");
+	uint32_t queue;
+	for (int seen = 0; seen < AMD_KFD_MAX_QUEUES && next_number(queues, &queue); seen++) {
+		int64_t id = read_number(dirfd(queues), "%u/gpuid", queue);
+		for (size_t i = 0; i < kfd->nodes.count; i++)
+			on_node[i] = on_node[i] || kfd->nodes.items[i].id == id;
+	}
+}
+
+// A process has files for every GPU that it may use. It holds those where it has memory or a queue.
+static void find_shares(const struct amd_kfd *kfd, int process, struct share *shares)
+{
+	bool queued[AMD_KFD_MAX_NODES] = { 0 };
+	find_queues(kfd, process, queued);
+	for (size_t i = 0; i < kfd->nodes.count; i++) {
+		const struct amd_kfd_node *node = &kfd->nodes.items[i];
+		struct share *share = &shares[node->card];
+		int64_t bytes = read_number(process, "vram_%u", node->id);
+		share->units += node->units;
+		if (bytes <= 0 && !queued[i])
+			continue;
+		share->holds = true;
+		share->bytes += (double)MAX(bytes, 0);
+		int64_t busy = read_number(process, "stats_%u/cu_occupancy", node->id);
+		share->counts_units = share->counts_units || (busy >= 0 && node->units);
+		share->busy_units += (double)MIN(MAX(busy, 0), node->units);
+	}
+}
+
+static void read_process(const struct amd_kfd *kfd, int processes, uint32_t pid,
+			 struct perfsnap_host *host)
+{
+	char name[16];
+	snprintf(name, sizeof(name), "%u", pid);
+	SCOPED(fd_release) int process = openat(processes, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct share shares[PERFSNAP_MAX_DEVICES] = { 0 };
+	if (process >= 0)
+		find_shares(kfd, process, shares);
+	for (uint32_t card = 0; card < PERFSNAP_MAX_DEVICES; card++) {
+		const struct share *share = &shares[card];
+		if (share->holds)
+			host->emit_process(host, card, pid, &gpu_metrics[GPU_PROCESS_MEMORY], NULL,
+					   share->bytes);
+		if (share->counts_units)
+			host->emit_process(host, card, pid, &gpu_metrics[GPU_PROCESS_UTILIZATION],
+					   NULL, 100 * share->busy_units / share->units);
+	}
+}
+
+int32_t amd_kfd_read(struct amd_kfd *kfd, const amd_card_list *cards, struct perfsnap_host *host)
+{
+	SCOPED(dir_release) DIR *processes = open_dir(AT_FDCWD, KFD "/proc");
+	if (!processes)
+		return PERFSNAP_ABSENT;
+	int64_t now = clock_monotonic();
+	if (now >= kfd->nodes_end) {
+		// KFD's pids are the host's. In another namespace they would name the wrong
+		// processes.
+		struct stat space;
+		if (stat("/proc/self/ns/pid", &space) == 0 && space.st_ino != HOST_PID_NAMESPACE) {
+			host->warn(host,
+				   "cannot tell which processes use the GPUs, as the agent is "
+				   "not in the host's PID namespace");
+			return PERFSNAP_ABSENT;
+		}
+		find_nodes(kfd, cards);
+		kfd->nodes_end = kfd->nodes.count ? now + NODES_PERIOD : now;
+	}
+	uint32_t pid;
+	for (int seen = 0; next_number(processes, &pid); seen++) {
+		if (seen == AMD_KFD_MAX_PROCESSES)
+			return PERFSNAP_FAILED;
+		read_process(kfd, dirfd(processes), pid, host);
+	}
+	return PERFSNAP_OK;
+}
+
+void amd_kfd_deinit(struct amd_kfd *kfd)
+{
+	vec_free(&kfd->nodes);
+}
