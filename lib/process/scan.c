@@ -139,7 +139,7 @@ static void restore_newlines(char *path)
 }
 
 // "55d0c5a00000-55d0c5a21000 r-xp 00002000 fe:01 1234     /usr/bin/cat"
-static bool parse_mapping(char *line, struct mapping *mapping, struct file_claim *claim)
+bool scan_parse_mapping(char *line, struct mapping *mapping, struct file_claim *claim)
 {
 	char *at;
 	mapping->start = strtoull(line, &at, 16);
@@ -180,7 +180,7 @@ void scan_apply(const process_reading *reading, struct table *table, struct modu
 	for (char *line; (line = strsep(&rest, "\n"));) {
 		struct mapping mapping;
 		struct file_claim claim = { 0 };
-		if (!parse_mapping(line, &mapping, &claim))
+		if (!scan_parse_mapping(line, &mapping, &claim))
 			continue;
 		mapping.binding = modules_bind(modules, &claim, reading->time);
 		const struct mapping *old = space_find(before, mapping.start);

@@ -17,3 +17,6 @@ void scan_all(void (*visit)(void *context, const process_reading *reading), void
 
 // Replaces what the table has for the process, but keeps what is known of unchanged mappings.
 void scan_apply(const process_reading *reading, struct table *table, struct modules *modules);
+
+// Takes a line of /proc/PID/maps, into which claim->path then points. It sets no binding.
+bool scan_parse_mapping(char *line, struct mapping *mapping, struct file_claim *claim);
