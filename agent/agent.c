@@ -154,6 +154,12 @@ static void on_encoded(void *context, const struct window *window, bool closed, 
 	trigger_encoded(agent->trigger, window, closed, bytes);
 }
 
+static void on_off_cpu_changed(void *context)
+{
+	struct agent *agent = context;
+	trigger_tend(agent->trigger);
+}
+
 static void on_exporter_finished(void *context, bool kept)
 {
 	struct agent *agent = context;
@@ -283,9 +289,12 @@ static struct pipeline *create_pipeline(struct agent *agent, struct error *err)
 			     .spans = agent->spans },
 		.interval = c->interval,
 		.cpu_limit = c->cpu_limit,
+		.off_cpu = c->off_cpu,
 	};
-	struct pipeline_hooks hooks = { on_perf_started,      on_began, on_profile, on_encoded,
-					on_pipeline_finished, agent };
+	struct pipeline_hooks hooks = {
+		on_perf_started,      on_began,		  on_profile, on_encoded,
+		on_pipeline_finished, on_off_cpu_changed, agent
+	};
 	return pipeline_create(&pipeline, agent->loop, agent->workers, hooks, err);
 }
 

@@ -42,6 +42,8 @@ static struct option_spec *make_table(struct config *c)
 		{ "stack-size", OPTION_SIZE, &c->stack_size, "SIZE",
 		  "how much perf copies of each stack, and BPF of one whose end it cannot find",
 		  KIB, MAX_STACK_SIZE },
+		{ "off-cpu", OPTION_SWITCH, &c->off_cpu, NULL,
+		  "also record where threads wait, and for how long" },
 		{ "no-inline", OPTION_SWITCH, &c->no_inline, NULL,
 		  "read no DWARF: no inlined frames, files or lines" },
 		{ "label", OPTION_LIST, &c->labels, "K=V", "label every snapshot; repeatable" },
@@ -205,6 +207,8 @@ static bool check(struct config *c, struct error *err)
 				 "--hostname must be printable UTF-8 of at most 255 bytes");
 	if (c->cpu_limit <= 0)
 		return error_set(err, EINVAL, "--cpu-limit must be above 0; 100 is no limit");
+	if (c->off_cpu && c->stacks != STACKS_AUTO)
+		return error_set(err, EINVAL, "--off-cpu needs BPF, and so --stacks auto");
 	if (c->token_file && !c->listen)
 		return error_set(err, EINVAL, "--listen-token-file needs --listen");
 	if (!find_group(c, err) || !check_rules(c, err))

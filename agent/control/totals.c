@@ -3,6 +3,7 @@
 #include "base/metrics.h"
 #include "base/text.h"
 #include "host/usage.h"
+#include "profile/waits.h"
 
 #define PREFIX "perfsnap_agent_"
 
@@ -28,7 +29,9 @@ void totals_add(struct totals *totals, const struct profile *profile)
 	totals->snapshots++;
 	totals->last_end = profile->end;
 	vec_each(sample, &profile->samples)
-		totals->samples += sample->count;
+		if (strcmp(profile_text(profile, profile->events.items[sample->event].name),
+			   WAIT_EVENT) != 0)
+			totals->samples += sample->count;
 	vec_each(loss, &profile->losses)
 		add_named(&totals->losses, profile_text(profile, loss->name), (double)loss->count);
 	vec_each(gap, &profile->gaps)
@@ -66,6 +69,8 @@ static void write_recording(const struct pipeline_stats *stats, struct buf *out)
 {
 	const struct recorder_stats *r = &stats->recorder;
 	metrics_gauge(out, PREFIX "recording", "Whether perf is recording.", stats->recording);
+	metrics_gauge(out, PREFIX "bpf_attached", "Whether BPF takes the samples.", r->assisted);
+	metrics_gauge(out, PREFIX "off_cpu", "Whether waits are being recorded.", stats->off_cpu);
 	metrics_gauge(out, PREFIX "perf_pid", "perf's process id, or 0.", r->pid);
 	metrics_gauge(out, PREFIX "frequency_hertz", "The sampling rate now.",
 		      1 / seconds(r->period));
@@ -95,6 +100,7 @@ static void write_folding(const struct fold_stats *fold, struct pin_stats pins, 
 			fold->bytes);
 	metrics_counter(out, PREFIX "folded_samples_total",
 			"Samples folded, before --include and --exclude.", fold->samples);
+	metrics_counter(out, PREFIX "folded_waits_total", "Likewise, waits.", fold->waits);
 	metrics_counter(out, PREFIX "lost_records_total", "Records that did not fit perf's rings.",
 			fold->lost_records);
 	metrics_counter(out, PREFIX "late_samples_total", "Samples that came after their window.",

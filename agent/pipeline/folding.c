@@ -59,7 +59,6 @@ static void fold_file(struct folding *f, struct step *step)
 	reread_processes_if_needed(f);
 	add_context(f, (struct context_request){ .horizon = step->file.horizon });
 	keeper_add_file(f->keeper, step->file.fd, step->file.bytes);
-	uint64_t before = folder_stats(f->folder).samples;
 	struct error err;
 	if (!folder_add_fd(f->folder, step->file.fd, step->file.horizon, &err) &&
 	    !step->file.salvaged) {
@@ -67,7 +66,6 @@ static void fold_file(struct folding *f, struct step *step)
 		step->damaged = true;
 	}
 	fd_release(&step->file.fd);
-	step->samples = folder_stats(f->folder).samples - before;
 	reread_processes_if_needed(f);
 }
 
@@ -105,6 +103,8 @@ static void describe(const struct folding_config *config, const struct step *ste
 		profile_add_notice(profile, *notice);
 	if (step->notice)
 		profile_add_notice(profile, step->notice);
+	if (step->waits_notice)
+		profile_add_notice(profile, step->waits_notice);
 }
 
 // Takes the profile, and returns what may be shown of it.
@@ -162,6 +162,7 @@ static void run_step(void *context)
 	struct folding *f = context;
 	struct step *step = &f->current;
 	int64_t cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	struct fold_stats before = folder_stats(f->folder);
 	switch (step->kind) {
 	case STEP_PERF:
 	case STEP_RATE:
@@ -171,6 +172,12 @@ static void run_step(void *context)
 		break;
 	case STEP_BEGIN:
 		add_context(f, (struct context_request){ .begin = step->since });
+		break;
+	case STEP_WAITS:
+		add_context(f, (struct context_request){ .waits_since = step->since,
+							 .waits_until = step->until,
+							 .waiting = &step->waiting });
+		buf_deinit(&step->waiting);
 		break;
 	case STEP_FILE:
 		fold_file(f, step);
@@ -185,6 +192,8 @@ static void run_step(void *context)
 	keep_notes(f);
 	step->cpu = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
 	step->stats = folder_stats(f->folder);
+	step->samples = step->stats.samples - before.samples;
+	step->waits = step->stats.waits - before.waits;
 }
 
 static void start_next(struct folding *f)
@@ -208,6 +217,7 @@ static void finish_step(void *context)
 	f->config.done(f->config.context, &step);
 	vec_free(&step.window.gaps);
 	free(step.notice);
+	free(step.waits_notice);
 }
 
 void folding_add(struct folding *f, struct step step)

@@ -12,12 +12,13 @@ enum step_kind {
 	STEP_PERF, // A new perf records at `period` from `since` on: read the processes.
 	STEP_BEGIN, // The first window starts at `since`.
 	STEP_RATE, // Samples are `period` apart from `since` on.
+	STEP_WAITS, // Off-CPU time is on from `since`, or off from `until`; or there are `waiting`.
 	STEP_FILE, // Fold `file` up to its horizon.
 	STEP_CUT, // Make a profile of `window`.
 	STEP_PEEK, // Encode `window`, which is the open one so far, and leave it open.
 };
 
-// The queue takes the descriptor, the gaps and the notice.
+// The queue takes the descriptor, the gaps, the records and the notices.
 struct step {
 	enum step_kind kind;
 	int64_t since, period;
@@ -25,13 +26,15 @@ struct step {
 	bool after_loss; // A file before this one was dropped.
 	struct window window;
 	size_t cpus;
-	char *notice; // Or NULL.
+	char *notice, *waits_notice; // Or NULL.
+	int64_t until;
+	struct buf waiting;
 
 	// Results.
 	struct profile *profile; // Of a cut.
 	struct buf encoded; // Of a cut or a peek, as a snapshot. Empty if that failed.
 	int64_t cpu; // That the step took.
-	uint64_t samples; // In a file.
+	uint64_t samples, waits; // That it folded.
 	bool damaged;
 	struct fold_stats stats;
 };

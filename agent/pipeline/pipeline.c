@@ -14,6 +14,9 @@
 
 #define BETWEEN_DEMANDS (100 * MILLISECOND) // Rotations for triggers, however many there are.
 
+#define SWEEP_PATIENCE SECOND // A rotation waits this long for the open waits to be found.
+#define SWEEP_POLL (5 * MILLISECOND)
+
 #define SILENT_FILES 3
 #define SILENT_SAMPLES 200 // That should have come, by the kernel's count of busy time.
 
@@ -44,6 +47,11 @@ struct pipeline {
 		int64_t slowed_to; // In the open window.
 		bool in_measurement; // The governor's.
 	} burst;
+	struct {
+		struct off_cpu *control;
+		bool may_start; // The processes have been read.
+		bool demanded;
+	} waits;
 	int64_t excused; // CPU time.
 	int64_t slowest_period; // In the open window, and why.
 	const char *slow_reason;
@@ -52,7 +60,7 @@ struct pipeline {
 		int64_t busy_before, enough;
 	} silence;
 	int64_t last_end; // Set by pipeline_finish().
-	bool recorder_finished;
+	bool recorder_finishing, recorder_finished;
 };
 
 static double hertz(int64_t period)
@@ -72,6 +80,11 @@ static struct step describe_window(const struct pipeline *p, enum step_kind kind
 		step.notice = mem_printf("the rate was lowered from %.4g Hz to %.4g Hz because %s",
 					 hertz(p->governor.base_period), hertz(p->slowest_period),
 					 p->slow_reason);
+	struct off_cpu_status waits = pipeline_off_cpu(p);
+	if (waits.problem && p->config.off_cpu)
+		step.waits_notice = mem_printf("there is no off-CPU time: %s", waits.problem);
+	else if (waits.flaw)
+		step.waits_notice = mem_printf("some open waits are missing: %s", waits.flaw);
 	return step;
 }
 
@@ -85,6 +98,16 @@ static void close_window(struct pipeline *p, int64_t end)
 	folding_add(p->folding, step);
 }
 
+// The waits that are open at the end of a profile must reach the folder before it is made.
+static bool put_off_for_sweep(struct pipeline *p, struct loop_timer *timer, int64_t now)
+{
+	int64_t since = pipeline_off_cpu(p).sweeping_since;
+	if (!since || now - since > SWEEP_PATIENCE)
+		return false;
+	loop_schedule(p->loop, timer, now + SWEEP_POLL);
+	return true;
+}
+
 static void serve_demand(struct pipeline *p)
 {
 	if (!p->demand.time || p->demand.peeking || p->last_end)
@@ -94,6 +117,8 @@ static void serve_demand(struct pipeline *p)
 			      MAX(p->demand.time + RECORDER_HOLD_BACK, p->demand.next_rotation));
 		return;
 	}
+	if (put_off_for_sweep(p, &p->demand.timer, clock_monotonic()))
+		return;
 	loop_cancel(p->loop, &p->demand.timer);
 	p->demand.peeking = true;
 	struct window so_far = windows_peek(&p->windows, MIN(p->queued, p->windows.open.end),
@@ -110,6 +135,7 @@ static void advance(struct pipeline *p, int64_t time)
 	if (end && folding_backlog(p->folding).steps < STEPS_TO_DROP)
 		close_window(p, end);
 	loop_schedule(p->loop, &p->timer, p->windows.open.end + RECORDER_HOLD_BACK);
+	off_cpu_plan_sweep(p->waits.control, p->windows.open.end);
 	p->queued = MAX(p->queued, time);
 	serve_demand(p);
 }
@@ -118,6 +144,8 @@ static void on_window_due(void *context)
 {
 	struct pipeline *p = context;
 	int64_t now = clock_monotonic();
+	if (put_off_for_sweep(p, &p->timer, now))
+		return;
 	if (folding_backlog(p->folding).steps >= STEPS_TO_POSTPONE)
 		loop_schedule(p->loop, &p->timer, now + MIN(p->config.interval, SECOND));
 	else if (!recorder_rotate(p->recorder))
@@ -128,6 +156,8 @@ static void on_demand_due(void *context)
 {
 	struct pipeline *p = context;
 	int64_t now = clock_monotonic();
+	if (put_off_for_sweep(p, &p->demand.timer, now))
+		return;
 	p->demand.next_rotation = now + BETWEEN_DEMANDS;
 	if (p->queued >= p->demand.time || folding_backlog(p->folding).steps >= STEPS_TO_POSTPONE)
 		serve_demand(p);
@@ -209,6 +239,7 @@ static void on_file(void *context, struct recording file)
 		close(file.fd);
 		p->stats.dropped_files++;
 		p->lost_file = true;
+		off_cpu_note_loss(p->waits.control);
 		windows_add_gap(&p->windows, from, file.horizon, "folding_behind");
 	} else {
 		// What lies past the open window waits in the folder.
@@ -231,6 +262,10 @@ static void on_perf_started(void *context, int64_t since, int64_t period)
 	p->hooks.perf_started(p->hooks.context);
 	p->horizon = clock_monotonic();
 	p->silence.files = 0;
+	off_cpu_note_loss(p->waits.control);
+	if (p->config.off_cpu && pipeline_off_cpu(p).problem &&
+	    recorder_stats(p->recorder).assisted)
+		off_cpu_stop(p->waits.control); // So that it is tried again.
 	windows_end_gap(&p->windows, p->horizon);
 	folding_add(p->folding, (struct step){ STEP_PERF, since, period });
 }
@@ -244,7 +279,7 @@ static void on_perf_stopped(void *context, int64_t since, enum outage why)
 
 static void finish_if_idle(struct pipeline *p)
 {
-	if (p->recorder_finished && !folding_backlog(p->folding).steps)
+	if (p->recorder_finished && !folding_backlog(p->folding).steps && pipeline_off_cpu(p).idle)
 		p->hooks.finished(p->hooks.context, NULL);
 }
 
@@ -283,8 +318,32 @@ static void listen_for_silence(struct pipeline *p, uint64_t samples)
 	recorder_replace(p->recorder, OUTAGE_SILENT);
 }
 
-static void begin(struct pipeline *p)
+// The recorder tells only what rate its rings are good for.
+static int64_t ring_bytes(const struct pipeline *p)
 {
+	int64_t ring = 512 * (int64_t)KIB, shortest = pipeline_shortest_period(p);
+	while (shortest &&
+	       sizes_shortest_period(2 * ring, p->config.recorder.stack_bytes) >= shortest)
+		ring *= 2;
+	return ring;
+}
+
+static void switch_waits(struct pipeline *p)
+{
+	if (p->last_end || !(p->config.off_cpu || p->waits.demanded))
+		off_cpu_stop(p->waits.control);
+	else if (p->waits.may_start && folding_backlog(p->folding).steps < STEPS_TO_POSTPONE)
+		off_cpu_start(p->waits.control,
+			      (struct waits_config){ p->config.recorder.period, ring_bytes(p) },
+			      recorder_stats(p->recorder).assisted);
+}
+
+static void begin_if_ready(struct pipeline *p)
+{
+	struct off_cpu_status waits = pipeline_off_cpu(p);
+	if (p->windows.open.end || p->last_end || !p->waits.may_start ||
+	    (p->config.off_cpu && !waits.on_since && !waits.problem))
+		return;
 	int64_t now = clock_monotonic();
 	windows_begin(&p->windows, now, windows_wall_offset());
 	folding_add(p->folding, (struct step){ STEP_BEGIN, now });
@@ -292,13 +351,45 @@ static void begin(struct pipeline *p)
 	p->hooks.began(p->hooks.context);
 }
 
+static void finish_recorder_if_swept(struct pipeline *p)
+{
+	if (!p->last_end || p->recorder_finishing || pipeline_off_cpu(p).sweeping_since)
+		return;
+	p->recorder_finishing = true;
+	recorder_finish(p->recorder);
+}
+
+static void on_waits_news(void *context, int64_t since, int64_t until, struct buf records)
+{
+	struct pipeline *p = context;
+	folding_add(p->folding,
+		    (struct step){ STEP_WAITS, since, .until = until, .waiting = records });
+}
+
+static void on_waits_changed(void *context)
+{
+	struct pipeline *p = context;
+	begin_if_ready(p);
+	p->hooks.off_cpu_changed(p->hooks.context);
+	if (p->recorder_finished)
+		finish_if_idle(p);
+	else
+		finish_recorder_if_swept(p);
+}
+
 static void on_step_done(void *context, const struct step *step)
 {
 	struct pipeline *p = context;
 	p->stats.fold = step->stats;
 	p->stats.damaged_files += step->damaged;
-	if (step->kind == STEP_PERF && !p->windows.open.end && !p->last_end)
-		begin(p);
+	p->waits.may_start |= step->kind == STEP_PERF;
+	switch_waits(p);
+	// Waits have a budget of their own, and must not cost the CPU's samples their rate.
+	if (step->waits && step->kind != STEP_PEEK)
+		p->excused +=
+			step->cpu / (int64_t)(step->waits + step->samples) * (int64_t)step->waits;
+	if (step->kind == STEP_PERF)
+		begin_if_ready(p);
 	else if (step->kind == STEP_FILE && !p->last_end)
 		listen_for_silence(p, step->samples);
 	else if (step->kind == STEP_CUT)
@@ -330,7 +421,12 @@ struct pipeline *pipeline_create(const struct pipeline_config *config, struct lo
 	p->config.folding.done = on_step_done;
 	p->config.folding.context = p;
 	p->folding = folding_create(&p->config.folding, workers, err);
-	if (!p->folding) {
+	if (p->folding)
+		p->waits.control = off_cpu_create(
+			config->recorder.assist, loop,
+			(struct off_cpu_hooks){ on_waits_news, on_waits_changed, p }, err);
+	if (!p->waits.control) {
+		folding_destroy(p->folding);
 		free(p);
 		return NULL;
 	}
@@ -347,6 +443,7 @@ void pipeline_destroy(struct pipeline *p)
 		return;
 	loop_cancel(p->loop, &p->timer);
 	loop_cancel(p->loop, &p->demand.timer);
+	off_cpu_destroy(p->waits.control);
 	recorder_destroy(p->recorder);
 	folding_destroy(p->folding);
 	windows_deinit(&p->windows);
@@ -358,6 +455,7 @@ void pipeline_catch_up(struct pipeline *p, int64_t time)
 	if (p->demand.time || !p->windows.open.end)
 		return;
 	p->demand.time = time;
+	off_cpu_sweep(p->waits.control);
 	serve_demand(p);
 }
 
@@ -386,6 +484,17 @@ void pipeline_set_burst(struct pipeline *p, int64_t period)
 	p->governor.time = clock_monotonic();
 }
 
+void pipeline_set_off_cpu(struct pipeline *p, bool wanted)
+{
+	p->waits.demanded = wanted;
+	switch_waits(p);
+}
+
+struct off_cpu_status pipeline_off_cpu(const struct pipeline *p)
+{
+	return off_cpu_status(p->waits.control);
+}
+
 void pipeline_excuse(struct pipeline *p, int64_t cpu)
 {
 	p->excused += cpu;
@@ -403,7 +512,8 @@ void pipeline_finish(struct pipeline *p)
 	p->last_end = clock_monotonic();
 	loop_cancel(p->loop, &p->timer);
 	loop_cancel(p->loop, &p->demand.timer);
-	recorder_finish(p->recorder);
+	switch_waits(p);
+	finish_recorder_if_swept(p);
 }
 
 struct pipeline_stats pipeline_stats(const struct pipeline *p)
@@ -413,5 +523,6 @@ struct pipeline_stats pipeline_stats(const struct pipeline *p)
 	stats.perf = recorder_usage(p->recorder);
 	stats.backlog = folding_backlog(p->folding);
 	stats.recording = stats.recorder.recording && p->windows.open.end && !p->last_end;
+	stats.off_cpu = pipeline_off_cpu(p).on_since;
 	return stats;
 }

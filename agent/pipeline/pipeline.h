@@ -3,12 +3,14 @@
 #pragma once
 
 #include "agent/pipeline/folding.h"
+#include "agent/pipeline/off_cpu.h"
 
 struct pipeline_config {
 	struct recorder_config recorder;
 	struct folding_config folding; // Less its callback.
 	int64_t interval;
 	double cpu_limit; // Percent of the machine.
+	bool off_cpu; // Record waits all the time.
 };
 
 struct pipeline_hooks {
@@ -20,6 +22,7 @@ struct pipeline_hooks {
 	void (*encoded)(void *context, const struct window *window, bool closed, struct buf bytes);
 	// The last call: after pipeline_finish(), or with *err if perf could not be started at all.
 	void (*finished)(void *context, const struct error *err);
+	void (*off_cpu_changed)(void *context); // See pipeline_off_cpu().
 	void *context;
 };
 
@@ -30,6 +33,7 @@ struct pipeline_stats {
 	struct folding_backlog backlog;
 	uint64_t dropped_files, damaged_files, demanded_rotations;
 	bool recording; // Into a window.
+	bool off_cpu;
 };
 
 struct pipeline;
@@ -49,6 +53,9 @@ void pipeline_hurry(struct pipeline *pipeline);
 
 // Samples at least this often, whatever that costs, until it is called with 0.
 void pipeline_set_burst(struct pipeline *pipeline, int64_t period);
+// Has waits recorded, soon, until it is called with false.
+void pipeline_set_off_cpu(struct pipeline *pipeline, bool wanted);
+struct off_cpu_status pipeline_off_cpu(const struct pipeline *pipeline);
 // Leaves CPU time that was spent on demand out of what the rate is judged by.
 void pipeline_excuse(struct pipeline *pipeline, int64_t cpu);
 

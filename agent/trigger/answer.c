@@ -31,6 +31,8 @@ static struct profile *make(struct trigger *t, struct ticket *ticket, struct err
 	profile->reason = profile_string(profile, ticket->reason);
 	if (ticket->burst_notice.size)
 		profile_add_notice(profile, buf_text(&ticket->burst_notice));
+	if (ticket->off_cpu_notice)
+		profile_add_notice(profile, ticket->off_cpu_notice);
 	if (ticket->cut_short)
 		profile_add_notice(profile, "the agent ended before the window did");
 	return profile;

@@ -33,6 +33,12 @@ static bool parse_frequency(const char *text, int64_t *hertz, struct error *err)
 	       (*hertz > 0 || error_set(err, EINVAL, "must be at least 1"));
 }
 
+static bool parse_switch(const char *text, bool *on, struct error *err)
+{
+	*on = strcmp(text, "true") == 0;
+	return *on || strcmp(text, "false") == 0 || error_set(err, EINVAL, "must be true or false");
+}
+
 bool trigger_request_set(struct trigger_request *r, const char *key, const char *value, int64_t now,
 			 struct error *err)
 {
@@ -47,6 +53,8 @@ bool trigger_request_set(struct trigger_request *r, const char *key, const char 
 		ok = !*value || parse_time(value, now, &r->until, err);
 	else if (strcmp(key, "frequency") == 0)
 		ok = !*value || parse_frequency(value, &r->frequency, err);
+	else if (strcmp(key, "off_cpu") == 0)
+		ok = !*value || parse_switch(value, &r->off_cpu, err);
 	else if (strcmp(key, "select") == 0)
 		r->select = *value ? value : NULL;
 	else if (strcmp(key, "name") == 0)
@@ -56,7 +64,7 @@ bool trigger_request_set(struct trigger_request *r, const char *key, const char 
 	else
 		return error_set(err, EINVAL,
 				 "there is no parameter \"%.64s\", only last, since, until, for, "
-				 "frequency, select, name and reason",
+				 "frequency, off_cpu, select, name and reason",
 				 key);
 	if (!ok)
 		err->code = EINVAL;
@@ -81,6 +89,9 @@ bool trigger_request_check(const struct trigger_request *r, struct error *err)
 	if (r->frequency && !r->forward)
 		return error_set(err, EINVAL,
 				 "frequency needs for, since the past cannot be sampled again");
+	if (r->off_cpu && !r->forward)
+		return error_set(err, EINVAL,
+				 "off_cpu needs for, since the past cannot be sampled again");
 	if (r->reason && strlen(r->reason) > TRIGGER_MAX_REASON)
 		return error_set(err, EINVAL, "reason is longer than the limit of %d bytes",
 				 TRIGGER_MAX_REASON);

@@ -14,6 +14,7 @@ struct trigger_request {
 	int64_t last, forward; // `forward` is the parameter "for".
 	int64_t since, until; // Unix nanoseconds.
 	int64_t frequency; // Hertz, while looking forward.
+	bool off_cpu; // Record waits, while looking forward.
 	const char *select;
 	const char *name; // With one, the copy also goes to the agent's destinations.
 	const char *reason;

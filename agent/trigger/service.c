@@ -2,6 +2,7 @@
 #include <sys/eventfd.h>
 
 #include "agent/export/config.h"
+#include "agent/trigger/milliseconds.h"
 #include "agent/trigger/shelf.h"
 #include "agent/trigger/state.h"
 #include "base/metrics.h"
@@ -16,6 +17,7 @@ struct needs {
 	int64_t catch_up; // The earliest end that has passed and is not in the history.
 	int64_t period, burst_end;
 	int64_t next_look;
+	bool off_cpu;
 };
 
 static void tend_burst(const struct ticket *ticket, int64_t now, struct needs *needs)
@@ -25,6 +27,27 @@ static void tend_burst(const struct ticket *ticket, int64_t now, struct needs *n
 	needs->period = MIN(needs->period, ticket->burst.period);
 	needs->burst_end = MAX(needs->burst_end, ticket->burst.end);
 	needs->next_look = MIN(needs->next_look, ticket->burst.end);
+}
+
+// Loading the programs takes a moment, by which the window is put off. Returns whether it still is.
+static bool awaits_off_cpu(const struct trigger *t, struct ticket *ticket)
+{
+	if (!ticket->asked || ticket->abandoned || t->phase == TRIGGER_ENDING)
+		return false;
+	struct off_cpu_status status = pipeline_off_cpu(t->pipeline);
+	if (!status.on_since && !status.problem)
+		return true;
+	if (status.problem)
+		ticket->off_cpu_notice = mem_printf("there is no off-CPU time: %s", status.problem);
+	int64_t delay = millisecond_ceiling(MAX(status.on_since - ticket->asked, 0));
+	if (ticket->start >= ticket->asked) {
+		ticket->start += delay;
+		ticket->window.since += delay;
+	}
+	ticket->end += delay;
+	ticket->window.until += delay;
+	ticket->asked = 0;
+	return false;
 }
 
 static void offer(struct trigger *t, struct ticket *ticket)
@@ -51,7 +74,11 @@ static void tend_ticket(struct trigger *t, struct ticket *ticket, int64_t now, s
 		ticket->abandoned = !ticket->keep; // A named copy is wanted all the same.
 	}
 	tend_burst(ticket, now, needs);
-	if (ticket->abandoned || ticket->end <= t->covered)
+	bool waiting = awaits_off_cpu(t, ticket);
+	needs->off_cpu |= ticket->off_cpu && !ticket->abandoned && (waiting || ticket->end > now);
+	if (waiting)
+		needs->next_look = MIN(needs->next_look, now + LOOK_FOR_CALLERS);
+	else if (ticket->abandoned || ticket->end <= t->covered)
 		offer(t, ticket);
 	else if (ticket->end <= now)
 		needs->catch_up = MIN(needs->catch_up, ticket->end);
@@ -82,6 +109,7 @@ static void tend(void *context)
 	if (t->pipeline) {
 		needs = tend_tickets(t, clock_monotonic());
 		pipeline_set_burst(t->pipeline, needs.period == INT64_MAX ? 0 : needs.period);
+		pipeline_set_off_cpu(t->pipeline, needs.off_cpu);
 	}
 	if (needs.catch_up != INT64_MAX)
 		pipeline_catch_up(t->pipeline, needs.catch_up);
@@ -210,6 +238,11 @@ void trigger_encoded(struct trigger *t, const struct window *window, bool closed
 		    closed, bytes);
 	t->covered = MAX(t->covered, window->end);
 	t->untidy |= closed;
+	tend(t);
+}
+
+void trigger_tend(struct trigger *t)
+{
 	tend(t);
 }
 

@@ -17,6 +17,7 @@ void trigger_begin(struct trigger *trigger, struct pipeline *pipeline, struct ex
 // For the pipeline's hook of that name.
 void trigger_encoded(struct trigger *trigger, const struct window *window, bool closed,
 		     struct buf bytes);
+void trigger_tend(struct trigger *trigger); // For the hook off_cpu_changed.
 
 // Takes a named copy that nobody waits for. The name is `source`, the host and the time.
 bool trigger_keep(struct trigger *trigger, const char *source, int64_t last, const char *reason,

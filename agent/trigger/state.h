@@ -17,6 +17,9 @@ struct ticket {
 	char *name, *reason; // Or NULL.
 	struct burst burst;
 	struct buf burst_notice;
+	bool off_cpu;
+	int64_t asked; // When, while its window waits for off-CPU time to be turned on; then 0.
+	char *off_cpu_notice; // Or NULL.
 
 	int64_t bytes; // Of history, once all of its window is there; until then -1.
 	bool cut_short, abandoned, running;

@@ -20,6 +20,7 @@ void ticket_destroy(struct ticket *ticket)
 	selector_destroy(ticket->selector);
 	free(ticket->name);
 	free(ticket->reason);
+	free(ticket->off_cpu_notice);
 	buf_deinit(&ticket->burst_notice);
 	free(ticket);
 }
@@ -109,6 +110,8 @@ bool trigger_ask(struct trigger *t, const struct trigger_request *request,
 	ticket->keep = request->name != NULL;
 	ticket->name = request->name ? mem_string(request->name) : NULL;
 	ticket->reason = request->reason ? mem_string(request->reason) : NULL;
+	ticket->off_cpu = request->off_cpu;
+	ticket->asked = request->off_cpu ? now : 0;
 	if (request->frequency)
 		ticket->burst = burst_grant(&t->bursts, request->frequency, request->forward, now,
 					    &ticket->burst_notice);

@@ -11,7 +11,8 @@
 #define MAX_HALVINGS 24
 
 // Waits compete only with those of like length, so a storm of short ones hides no stall.
-enum lane { LANE_FOLLOWED, LANE_TO_4MS, LANE_TO_64MS, LANE_TO_1S, LANE_LONGER };
+// Nor do the many delays of an overloaded CPU hide sleeps.
+enum lane { LANE_FOLLOWED, LANE_TO_4MS, LANE_DELAYS, LANE_TO_64MS, LANE_TO_1S, LANE_LONGER };
 
 const volatile struct waits_settings limits SEC(WAITS_SETTINGS_SECTION);
 
@@ -58,26 +59,38 @@ static __always_inline void charge(__u32 lane, __u64 now, __u64 bytes)
 			(bytes > WAITS_LEAST_COST ? bytes : WAITS_LEAST_COST) * limits.byte_time;
 }
 
-static __always_inline __u32 lane_of(__u64 length)
+static __always_inline __u32 lane_of(__u64 length, bool delay)
 {
+	if (delay && length >= 4 * MILLISECOND)
+		return LANE_DELAYS;
 	return length < 4 * MILLISECOND	     ? LANE_TO_4MS
 	       : length < 64 * MILLISECOND   ? LANE_TO_64MS
-	       : length < 1000 * MILLISECOND ? LANE_TO_1S
+	       : length < 1024 * MILLISECOND ? LANE_TO_1S
 					     : LANE_LONGER;
 }
 
+// Within a lane too, a wait that is twice as long as another is twice as likely to be kept.
+static __always_inline __u64 halvings_for(__u64 length, __u32 lane, __u64 now)
+{
+	__u64 step = HALVING_BYTES * limits.byte_time;
+	__u64 halvings = (debt_of(lane, now) + step - 1) / step;
+	__u64 shortest = (4 * MILLISECOND) << 4 * (lane > LANE_TO_64MS ? lane - LANE_TO_64MS : 0);
+	__u64 times = length / (shortest > limits.period ? shortest : limits.period);
+	__u64 spared = times >= 8 ? 3 : times >= 4 ? 2 : times >= 2;
+	halvings = halvings > spared ? halvings - spared : 0;
+	return halvings < MAX_HALVINGS ? halvings : MAX_HALVINGS;
+}
+
 // Returns n one time in n, and otherwise 0.
-static __always_inline __u64 choose(struct thread *thread, __u64 length, __u64 now)
+static __always_inline __u64 choose(struct thread *thread, __u64 length, bool delay, __u64 now)
 {
 	if (length <= thread->draw)
 		return 0;
 	__u64 n = (limits.period + length - 1) / length;
 	if (thread->draw * n >= limits.period)
 		return 0;
-	__u32 lane = lane_of(length);
-	__u64 step = HALVING_BYTES * limits.byte_time;
-	__u64 halvings = (debt_of(lane, now) + step - 1) / step;
-	halvings = halvings < MAX_HALVINGS ? halvings : MAX_HALVINGS;
+	__u32 lane = lane_of(length, delay);
+	__u64 halvings = halvings_for(length, lane, now);
 	if (roll(thread) >> (32 - halvings))
 		return 0;
 	thread->lane = thread->lane > lane ? thread->lane : lane;
@@ -170,8 +183,8 @@ static __always_inline void switch_in(void *ctx, struct task_struct *task, struc
 		return;
 	}
 	thread->lane = 0;
-	wait->sleeps = choose(thread, wait->woken - began, now);
-	wait->delays = choose(thread, now - wait->woken, now);
+	wait->sleeps = choose(thread, wait->woken - began, false, now);
+	wait->delays = choose(thread, now - wait->woken, true, now);
 	if (!wait->sleeps && !wait->delays)
 		return;
 	__u32 nothing = 0;

@@ -6,7 +6,7 @@
 #define WAITS_SETTINGS_SECTION ".rodata.waits"
 #define WAITS_ORDER_SECTION ".data.order"
 
-#define WAITS_LANES 5 // Each CPU has so many budgets: see waits.bpf.c.
+#define WAITS_LANES 6 // Each CPU has so many budgets: see waits.bpf.c.
 #define WAITS_LEAST_COST 4096 // Bytes that even the smallest record counts for.
 
 struct waits_settings {

@@ -76,6 +76,7 @@ static bool fold_exit(struct folder *f, const struct order_entry *entry)
 	if (!perf_decode_task(entry->record, &task))
 		return false;
 	struct thread *thread = table_thread(&f->table, task.pid, task.tid);
+	waits_note_running(f, task.tid, entry->time);
 	// A record without a time of its own has been sorted to the front.
 	if (thread && (entry->time || !f->survey.last))
 		table_exit(&f->table, thread, entry->time);

@@ -125,13 +125,15 @@ bool surroundings_add(struct folder *f, const uint8_t *data, size_t size, struct
 }
 
 // Their EXIT records were lost.
-static void retire_unlisted(struct table *table, const struct pending *end)
+static void retire_unlisted(struct folder *f, const struct pending *end)
 {
+	struct table *table = &f->table;
 	map_each(slot, &table->threads) {
 		struct thread *thread = (struct thread *)(uintptr_t)slot->value;
 		if (thread->process->since < end->scan_time)
 			table_exit(table, thread, end->time);
 	}
+	waits_retire_unlisted(f, end->scan_time);
 }
 
 void surroundings_advance(struct folder *f, int64_t time)
@@ -147,7 +149,7 @@ void surroundings_advance(struct folder *f, int64_t time)
 		if (pending->reading)
 			scan_apply(pending->reading, &f->table, f->modules);
 		else
-			retire_unlisted(&f->table, pending);
+			retire_unlisted(f, pending);
 		free_if_unused(s);
 	}
 	waits_advance(f, time);

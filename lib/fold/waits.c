@@ -268,26 +268,32 @@ bool waits_fold(struct folder *f, unsigned kind, const struct perf_sample *sampl
 	return true;
 }
 
-void waits_add_open(struct folder *f, int64_t end, bool for_good)
+void waits_retire_unlisted(struct folder *f, int64_t scan_time)
 {
-	struct wait_book *book = &f->waits;
 	VEC(struct open_wait *) gone = { 0 };
-	if (book->on)
-		event_row(f);
-	map_each(slot, &book->open) {
-		struct open_wait *wait = wait_in(slot);
-		const struct thread *thread = map_get_pointer(&f->table.threads, wait->record.tid);
-		if (!thread || thread->exited) {
-			vec_push(&gone, wait);
-			continue;
-		}
-		add_pieces(f, wait, end);
-		if (for_good)
-			wait->counted_until = MAX(wait->counted_until, end);
+	map_each(slot, &f->waits.open) {
+		const struct thread *thread = map_get_pointer(&f->table.threads, slot->key);
+		if ((!thread || thread->exited) && (int64_t)wait_in(slot)->record.began < scan_time)
+			vec_push(&gone, wait_in(slot));
 	}
 	vec_each(wait, &gone)
 		give_up(f, *wait);
 	vec_free(&gone);
+}
+
+void waits_add_open(struct folder *f, int64_t end, bool for_good)
+{
+	struct wait_book *book = &f->waits;
+	if (!f->surroundings.known) // The latest recording is not one of the agent's.
+		waits_deinit(book);
+	if (book->on)
+		event_row(f);
+	map_each(slot, &book->open) {
+		struct open_wait *wait = wait_in(slot);
+		add_pieces(f, wait, end);
+		if (for_good)
+			wait->counted_until = MAX(wait->counted_until, end);
+	}
 }
 
 void waits_stop(struct folder *f, int64_t time)

@@ -45,6 +45,8 @@ void waits_advance(struct folder *f, int64_t time);
 bool waits_fold(struct folder *f, unsigned kind, const struct perf_sample *record, int64_t time);
 // The thread was seen on a CPU.
 void waits_note_running(struct folder *f, int32_t tid, int64_t time);
+// Call it when the table has taken in a reading of /proc, which began at that time.
+void waits_retire_unlisted(struct folder *f, int64_t scan_time);
 // Ends every wait, since no more is known of them.
 void waits_stop(struct folder *f, int64_t time);
 

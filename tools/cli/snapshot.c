@@ -18,6 +18,9 @@ static bool settle_window(struct flags *flags, struct source_trigger *trigger)
 		problem = "give --for or --until, not both";
 	else if (trigger->frequency && !trigger->ahead)
 		problem = "--frequency needs --for, since the past was sampled at its own rate";
+	else if (trigger->off_cpu && !trigger->ahead)
+		problem = "--off-cpu needs --for; for waits that an agent has recorded, give "
+			  "--event off_cpu";
 	if (problem) {
 		log_error("%s", problem);
 		return false;
@@ -46,6 +49,8 @@ int snapshot_command(int argc, char **argv)
 		  MILLISECOND, DAY },
 		{ "frequency", OPTION_INTEGER, &trigger.frequency, "HZ",
 		  "raise the rate during --for, as far as the agent allows", 1, 1000000 },
+		{ "off-cpu", OPTION_SWITCH, &trigger.off_cpu, NULL,
+		  "also record where threads wait, during --for" },
 		{ "name", OPTION_TEXT, &trigger.name, "NAME",
 		  "have the collector keep it under this name" },
 		{ "reason", OPTION_TEXT, &trigger.reason, "TEXT",

@@ -115,10 +115,16 @@ struct profile *source_snapshot(struct source *source, const struct flags *flags
 	SCOPED(mem_release) char *ahead = number(trigger->ahead, 1, "ns");
 	SCOPED(mem_release) char *frequency = number(trigger->frequency, 1, "");
 	// Times go as typed, so that "5m" is by the clock that stamped the samples.
-	const char *query[] = { "last",		 last,		"since", flags->since,	"until",
-				flags->until,	 "for",		ahead,	 "frequency",	frequency,
-				"select",	 flags->select, "name",	 trigger->name, "reason",
-				trigger->reason, NULL };
+	const char *query[] = { "last",	     last,
+				"since",     flags->since,
+				"until",     flags->until,
+				"for",	     ahead,
+				"frequency", frequency,
+				"select",    flags->select,
+				"name",	     trigger->name,
+				"reason",    trigger->reason,
+				"off_cpu",   trigger->off_cpu ? "true" : NULL,
+				NULL };
 	int64_t patience = PATIENCE + MAX(trigger->ahead, flags->view.until - clock_wall());
 	if (trigger->ahead)
 		progress_show("of %s: recording", units_duration(trigger->ahead).text);

@@ -31,6 +31,7 @@ bool source_open(struct source *source);
 struct source_trigger {
 	int64_t last, ahead, frequency;
 	const char *name, *reason;
+	bool off_cpu;
 };
 
 // For each, NULL means that a failure has been logged.

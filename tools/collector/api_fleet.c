@@ -18,6 +18,7 @@ static struct fleet_request read_request(const struct server_request *request)
 				       .until = given(request, "until"),
 				       .forward = given(request, "for"),
 				       .frequency = given(request, "frequency"),
+				       .off_cpu = given(request, "off_cpu"),
 				       .select = given(request, "select"),
 				       .name = given(request, "name"),
 				       .reason = given(request, "reason"),
@@ -26,8 +27,9 @@ static struct fleet_request read_request(const struct server_request *request)
 
 void api_trigger(void *context, const struct server_request *request, struct server_reply *reply)
 {
-	static const char *const names[] = { "last",   "since", "until",  "for",     "frequency",
-					     "select", "name",	"reason", "timeout", NULL };
+	static const char *const names[] = { "last",	  "since",   "until",  "for",
+					     "frequency", "off_cpu", "select", "name",
+					     "reason",	  "timeout", NULL };
 	struct collector *collector = context;
 	struct fleet_request what = read_request(request);
 	struct error err;
@@ -39,9 +41,8 @@ void api_trigger(void *context, const struct server_request *request, struct ser
 void api_alertmanager(void *context, const struct server_request *request,
 		      struct server_reply *reply)
 {
-	static const char *const names[] = {
-		"last", "for", "frequency", "timeout", "ignore", NULL
-	};
+	static const char *const names[] = { "last",	"for",	  "frequency", "off_cpu",
+					     "timeout", "ignore", NULL };
 	struct collector *collector = context;
 	struct fleet_request what = read_request(request);
 	struct error err;

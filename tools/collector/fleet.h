@@ -34,6 +34,7 @@ bool fleet_answer(struct fleet *fleet, int64_t session, int64_t order, const str
 // Each is a parameter's text, or NULL.
 struct fleet_request {
 	const char *last, *since, *until, *forward, *frequency, *select, *name, *reason, *timeout;
+	const char *off_cpu;
 };
 
 // err->code is EINVAL.

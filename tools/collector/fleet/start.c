@@ -51,6 +51,9 @@ static bool read_request(const struct fleet_request *what, int64_t *patience, st
 	if (what->frequency && !(units_parse_integer(what->frequency, &unused, err) && unused > 0))
 		return error_set(err, EINVAL, "frequency: \"%.64s\" is not a number above 0",
 				 what->frequency);
+	if (what->off_cpu && strcmp(what->off_cpu, "false") != 0 &&
+	    (strcmp(what->off_cpu, "true") != 0 || !what->forward))
+		return error_set(err, EINVAL, "off_cpu: it is true or false, and true needs for");
 	if (until > now + MAX_AHEAD)
 		return error_set(err, EINVAL, "until: it is at most %s from now",
 				 units_duration(MAX_AHEAD).text);
@@ -72,7 +75,7 @@ static char *write_order(const struct fleet_request *what, int64_t id, int64_t p
 		{ "last", what->last },		  { "since", what->since },
 		{ "until", what->until },	  { "for", what->forward },
 		{ "frequency", what->frequency }, { "select", what->select },
-		{ "reason", what->reason },
+		{ "reason", what->reason },	  { "off_cpu", what->off_cpu },
 	};
 	struct buf out = { 0 };
 	buf_puts(&out, "{");

@@ -1,0 +1,221 @@
+"""Off-CPU time from the real scheduler: in `perfsnap record`, in the agent, and on demand."""
+
+import contextlib
+import os
+import pathlib
+import signal
+import subprocess
+
+import pytest
+
+from support import snapshots
+from support.agent import Agent
+from support.programs import AGENT, CLI, perfsnap, run, running, wait_for
+from support.snapshots import MS
+from support.waits import build_waits, figures, hung, total, waits_of
+
+pytestmark = pytest.mark.perf
+
+WITHOUT_BPF = ["setpriv", "--bounding-set=-bpf,-sys_admin", "--inh-caps=-bpf,-sys_admin"]
+
+
+@pytest.fixture(autouse=True)
+def no_agent(tmp_path, monkeypatch):
+    monkeypatch.setenv("PERFSNAP_SOCKET", str(tmp_path / "absent.sock"))
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    return build_waits(tmp_path_factory.mktemp("waits"))
+
+
+def record(folder, *arguments, **options):
+    done = perfsnap("record", "-o", folder / "out.snap", *arguments, **options)
+    return figures(done.stdout), waits_of((folder / "out.snap").read_bytes())
+
+
+@pytest.fixture(scope="module")
+def second(program, tmp_path_factory):
+    with hung(program) as stranger:
+        folder = tmp_path_factory.mktemp("second")
+        return *record(folder, "--", "sh", "-c", f"{program} second 1; true"), stranger.pid
+
+
+def test_a_sleep_and_a_lock_get_their_figures(second):
+    measured, waits, _ = second
+    for function in ("nap", "take_lock"):
+        assert total(waits, function) == pytest.approx(measured[function], rel=0.1)
+
+
+def test_a_wait_keeps_its_length_its_whole_stack_and_its_waker(second):
+    _, waits, _ = second
+    (nap,) = [w for w in waits if "nap" in w.names and w.kind == "sleep"]
+    lock = max((w for w in waits if "take_lock" in w.names), key=lambda w: w.weight)
+    assert nap.count == 1 and nap.weight >= 299 * MS and "waker" not in nap.labels
+    assert nap.names[0] == "_start" and nap.names[-1] == "__schedule"
+    assert lock.time >= nap.time + nap.weight - MS
+    holder = next(w for w in waits if "hold_lock" in w.names)
+    waker = [lock.labels[key] for key in ("waker", "waker_pid", "waker_tid")]
+    assert waker == [lock.process, str(lock.pid), str(holder.tid)]
+
+
+def test_record_has_the_waits_of_descendants_and_of_nobody_else(second, program):
+    _, waits, stranger = second
+    assert {w.process for w in waits} == {"sh", program.name}
+    assert stranger not in {w.pid for w in waits}
+
+
+def test_a_process_that_was_already_hung_has_its_stacks(program, tmp_path):
+    with hung(program) as process:
+        _, waits = record(tmp_path, "--pid", process.pid, "--for", "200ms")
+    assert len({w.tid for w in waits}) == 2
+    assert total(waits, "hang") == 2 * 200 * MS
+    assert all(w.labels["wait_open"] == "1" and "vfs_read" in w.names for w in waits)
+    assert not any("[truncated]" in w.names for w in waits)
+
+
+@contextlib.contextmanager
+def quota(name, microseconds, period):
+    """Gives the folder of a new cgroup with that limit on its CPU time."""
+    old = pathlib.Path("/sys/fs/cgroup/cpu")
+    folder = (old if (old / "cpu.cfs_quota_us").exists() else old.parent) / name
+    folder.mkdir()
+    try:
+        if (folder / "cpu.cfs_quota_us").exists():
+            (folder / "cpu.cfs_period_us").write_text(str(period))
+            (folder / "cpu.cfs_quota_us").write_text(str(microseconds))
+        elif (folder / "cpu.max").exists():
+            (folder / "cpu.max").write_text(f"{microseconds} {period}")
+        else:
+            pytest.skip("new cgroups here have no CPU controller")
+        yield folder
+    finally:
+        folder.rmdir()
+
+
+def throttled_time(cgroup):
+    stat = figures((cgroup / "cpu.stat").read_text())
+    return stat.get("throttled_time") or 1000 * stat["throttled_usec"]
+
+
+def test_throttling_is_told_from_the_run_queue(program, tmp_path):
+    pinned = f"taskset -c {min(os.sched_getaffinity(0))} {program} spin 800"
+    with quota(f"perfsnap-test-{os.getpid()}", 5000, 100000) as cgroup:
+        limited = f"sh -c 'echo $$ >{cgroup}/cgroup.procs; echo limited $$; exec {pinned} >&2'"
+        script = f"{limited} & {pinned} >&2 & {pinned} & echo free $!; wait"
+        measured, waits = record(tmp_path, "--", "sh", "-c", script)
+        by_the_kernel = throttled_time(cgroup)
+    limited = [w for w in waits if w.pid == measured["limited"]]
+    free = [w for w in waits if w.pid == measured["free"] and "spin" in w.names]
+    assert total(limited, "[throttled]") == pytest.approx(by_the_kernel, rel=0.2)
+    assert all((w.kind == "throttled") == (w.names[-1] == "[throttled]") for w in waits)
+    assert {(w.kind, w.names[-1]) for w in free} == {("run_queue", "[run queue]")}
+    assert total(free) == pytest.approx(measured["off"], rel=0.2)
+
+
+def test_record_can_go_without(program, tmp_path):
+    assert record(tmp_path, "--no-off-cpu", "--", "sleep", "0.05")[1] == []
+    out = tmp_path / "out.snap"
+    run(*WITHOUT_BPF, CLI, "record", "-o", out, "--", "sleep", "0.05")
+    assert waits_of(out.read_bytes()) == []
+    ran = tmp_path / "ran"
+    done = run(*WITHOUT_BPF, CLI, "record", "--off-cpu", "--", "touch", ran, status=1)
+    assert "--off-cpu: BPF is not permitted" in done.stderr and not ran.exists()
+
+
+@pytest.mark.parametrize(
+    ("argv", "said"),
+    [
+        ([CLI, "record", "--off-cpu", "--no-off-cpu", "--", "true"], "not both"),
+        ([CLI, "record", "--off-cpu", "--stacks", "fp", "--", "true"], "--stacks auto"),
+        ([CLI, "snapshot", "--off-cpu"], "--off-cpu needs --for"),
+        ([AGENT, "--off-cpu", "--stacks", "dwarf"], "--stacks auto"),
+    ],
+)
+def test_flags_that_do_not_go_together(argv, said):
+    assert said in run(*argv, status=2).stderr
+
+
+class Watched:
+    """One run of an agent with --off-cpu: a hung process throughout, and a storm."""
+
+    def __init__(self, program, folder):
+        self.kept = folder / "kept"
+        flags = ["--off-cpu", "--keep-recordings", self.kept, "--keep-size", "1GiB"]
+        flags += ["--frequency", "199", "--include", f'process="{program.name}"']
+        with hung(program) as process, Agent(folder, *flags) as agent:
+            self.hung = process.pid
+            with running(program, "storm", 2000, stdout=subprocess.PIPE, text=True) as storm:
+                self.storm, self.measured = storm.pid, figures(storm.stdout.read())
+            agent.catch_up()
+            self.metrics = agent.metrics()
+        files = [path.read_bytes() for path in agent.output.glob("*.snap")]
+        windows = [(snapshots.decode(data), waits_of(data)) for data in files]
+        self.windows = sorted(windows, key=lambda window: window[0].start)
+        self.waits = [wait for _, waits in self.windows for wait in waits]
+
+
+@pytest.fixture(scope="module")
+def watched(program, tmp_path_factory):
+    return Watched(program, tmp_path_factory.mktemp("watched"))
+
+
+def test_each_snapshot_has_its_own_part_of_a_long_wait(watched):
+    assert len(watched.windows) >= 2
+    began = set()
+    for snapshot, waits in watched.windows:
+        (piece,) = [w for w in waits if w.tid == watched.hung]
+        assert piece.weight == snapshot.end - snapshot.start
+        assert {"main", "hang"} <= set(piece.names)
+        began.add(piece.labels["wait_began"])
+    assert len(began) == 1
+
+
+def test_totals_are_unbiased_in_a_storm(watched):
+    waits = [w for w in watched.waits if w.tid == watched.storm]
+    assert total(waits) == pytest.approx(watched.measured["off"], rel=0.25)
+    assert len(waits) < watched.measured["calls"] / 2
+    assert watched.metrics["lost_records_total"] == 0
+
+
+def test_every_stall_amid_a_storm_has_its_own_stack(program, tmp_path):
+    measured, waits = record(tmp_path, "--", program, "storm", 1000)
+    stalls = [w for w in waits if "stall" in w.names and w.weight / w.count > 10 * MS]
+    assert len(stalls) >= measured["stalls"] and all(w.count == 1 for w in stalls)
+    assert total(waits, "stall") == pytest.approx(measured["stall"], rel=0.1)
+    assert {w.labels["waker"] for w in stalls if w.kind == "sleep"} == {program.name}
+
+
+def test_kept_recordings_give_the_same_waits(watched, program):
+    select = f'process="{program.name}"'
+    out = watched.kept.with_name("replay.snap")
+    perfsnap("convert", watched.kept, "--select", select, "-o", out)
+    replayed = waits_of(out.read_bytes())
+    for function in ("hang", "call"):
+        assert total(replayed, function) == pytest.approx(total(watched.waits, function), rel=0.05)
+
+
+def test_an_agent_without_bpf_says_why_there_is_none(tmp_path):
+    with Agent(tmp_path, "--stacks", "fp", output=False) as agent:
+        notices = agent.take(for_="20ms", off_cpu="true").notices
+    assert any(notice.startswith("there is no off-CPU time: it needs BPF") for notice in notices)
+
+
+@pytest.mark.slow
+def test_waits_outlast_a_perf_and_lost_ends_do_not(program, tmp_path):
+    with Agent(tmp_path, "--off-cpu", "--include", f'process="{program.name}"') as agent:
+        with hung(program) as brief, hung(program) as lasting:
+            agent.catch_up()
+            perf = agent.perf_pid
+            os.kill(perf, signal.SIGSTOP)
+            brief.kill()
+            brief.wait()
+            with hung(program) as late:
+                os.kill(perf, signal.SIGKILL)
+                wait_for(lambda: agent.perf_pid not in (0, perf), "another perf")
+                for _ in range(3):
+                    agent.catch_up()
+                last = agent.snapshots()[-1]
+    waiting = {s.pid for s in last.samples if s.event == "off_cpu" and "hang" in s.names}
+    assert waiting == {lasting.pid, late.pid}
+    assert sum(s.losses.get("lost_waits", 0) for s in agent.snapshots()) >= 2
