@@ -1,5 +1,7 @@
 #include "agent/trigger/coarsen.h"
 
+#include "profile/pieces.h"
+
 struct grid {
 	int64_t origin, step;
 };
@@ -25,19 +27,33 @@ static int compare_samples(const void *left, const void *right)
 	return order ? order : COMPARE(a->time, b->time);
 }
 
+static bool is_long_wait(const struct profile *profile, const struct profile_sample *wait,
+			 int64_t step)
+{
+	struct piece piece = piece_of(profile, wait);
+	return piece_whole_length(&piece) >= step;
+}
+
 void coarsen_times(struct profile *profile, int64_t origin, int64_t step)
 {
 	struct grid grid = { origin, step };
+	uint32_t waits = wait_event(profile);
+	vec_each(sample, &profile->samples)
+		if (sample->event == waits && !is_long_wait(profile, sample, step))
+			sample->labels = wait_lasting_labels(profile, sample->labels);
 	vec_sort(&profile->samples, compare_samples);
 	size_t kept = 0;
+	struct profile_sample *last = NULL;
 	vec_each(sample, &profile->samples) {
-		struct profile_sample *last = kept ? &profile->samples.items[kept - 1] : NULL;
-		if (last && !compare_kinds(last, sample) &&
-		    cell(&grid, last->time) == cell(&grid, sample->time)) {
+		if (sample->event == waits && is_long_wait(profile, sample, step)) {
+			profile->samples.items[kept++] = *sample;
+		} else if (last && !compare_kinds(last, sample) &&
+			   cell(&grid, last->time) == cell(&grid, sample->time)) {
 			last->weight += sample->weight;
 			last->count += sample->count;
 		} else {
-			profile->samples.items[kept++] = *sample;
+			last = &profile->samples.items[kept++];
+			*last = *sample;
 		}
 	}
 	profile->samples.count = kept;

@@ -7,6 +7,7 @@
 #include "profile/recount.h"
 #include "profile/snapshot.h"
 #include "profile/view.h"
+#include "profile/waiting.h"
 
 #define LEAST_HOLE (2 * MILLISECOND) // A smaller one comes from rounding.
 #define PIECE_MEMORY (512 * MIB) // To decode one. Folding has bounded it already.
@@ -53,8 +54,13 @@ static void shift_times(struct profile *profile, int64_t shift)
 {
 	profile->start += shift;
 	profile->end += shift;
-	vec_each(sample, &profile->samples)
+	vec_each(sample, &profile->samples) {
+		int64_t began = wait_label_time(profile, sample->labels, WAIT_BEGAN, 0);
 		sample->time += shift;
+		if (began)
+			sample->labels = wait_label_with_time(profile, sample->labels, WAIT_BEGAN,
+							      began + shift);
+	}
 	vec_each(series, &profile->series)
 		vec_each(point, &series->points)
 			point->time += shift;
@@ -157,9 +163,9 @@ static bool count_dropped(struct extraction *x, const struct profile *piece, str
 {
 	struct merge *merge = merge_create(&x->view);
 	bool ok = merge_add(merge, piece, err);
-	vec_each(sample, &merge_peek(merge)->samples)
+	SCOPED(profile_release) struct profile *part = merge_finish(merge);
+	vec_each(sample, &part->samples)
 		x->dropped += sample->count;
-	merge_destroy(merge);
 	return ok;
 }
 
@@ -254,6 +260,47 @@ static struct profile *finish(struct extraction *x)
 	return profile;
 }
 
+// NULL means that there is no more.
+static struct profile *read_piece(struct history *history, struct history_cursor *cursor)
+{
+	SCOPED(buf_deinit) struct buf bytes = { 0 };
+	for (int64_t shift; history_read(history, cursor, &bytes, &shift);) {
+		struct error flaw;
+		struct profile *piece =
+			snapshot_decode(bytes.data, bytes.size, PIECE_MEMORY, &flaw);
+		if (piece && shift)
+			shift_times(piece, shift);
+		if (piece)
+			return piece;
+		log_every(MINUTE, LOG_LEVEL_WARNING, "a file of the history is passed over: %s",
+			  bytes.size ? flaw.text : "it is gone");
+	}
+	return NULL;
+}
+
+static bool leaves_waits_open(const struct profile *piece, int64_t until)
+{
+	vec_each(sample, &piece->samples)
+		if (profile_label_value(piece, sample->labels, WAIT_OPEN) &&
+		    wait_label_time(piece, sample->labels, WAIT_BEGAN, sample->time) < until)
+			return true;
+	return false;
+}
+
+// Later pieces say how long the window's last waits lasted, and what ended them.
+static bool look_ahead(struct extraction *x, struct history *history, struct history_cursor cursor,
+		       struct error *err)
+{
+	cursor.until += WAIT_LOOK_AHEAD;
+	for (bool open = x->last && !x->full && leaves_waits_open(x->last, x->view.until); open;) {
+		SCOPED(profile_release) struct profile *piece = read_piece(history, &cursor);
+		if (piece && piece->start >= x->view.until && !merge_add(x->merge, piece, err))
+			return false;
+		open = piece && leaves_waits_open(piece, x->view.until);
+	}
+	return true;
+}
+
 struct profile *extract_window(struct history *history, struct history_cursor window,
 			       const struct selector *selector, size_t memory, struct error *err)
 {
@@ -262,21 +309,8 @@ struct profile *extract_window(struct history *history, struct history_cursor wi
 				memory,
 				.detail = details };
 	x.merge = merge_create(&x.view);
-	SCOPED(buf_deinit) struct buf bytes = { 0 };
-	for (int64_t shift; history_read(history, &window, &bytes, &shift);) {
-		struct error flaw;
-		struct profile *piece =
-			snapshot_decode(bytes.data, bytes.size, PIECE_MEMORY, &flaw);
-		if (!piece) {
-			log_every(MINUTE, LOG_LEVEL_WARNING,
-				  "a file of the history is passed over: %s",
-				  bytes.size ? flaw.text : "it is gone");
-			continue;
-		}
-		if (shift)
-			shift_times(piece, shift);
+	for (struct profile *piece; (piece = read_piece(history, &window));)
 		if (!add_piece(&x, piece, err))
 			return NULL;
-	}
-	return finish(&x);
+	return look_ahead(&x, history, window, err) ? finish(&x) : NULL;
 }

@@ -1,5 +1,7 @@
 #include "profile/copier.h"
 
+#include "profile/waiting.h"
+
 struct copier copier_over(const struct profile *from, struct profile *to, bool no_inline)
 {
 	struct copier copier = {
@@ -8,6 +10,7 @@ struct copier copier_over(const struct profile *from, struct profile *to, bool n
 		.no_inline = no_inline,
 		.strings = mem_zeroed(from->strings.entries.count, sizeof(uint32_t)),
 		.label_sets = mem_zeroed(from->label_sets.entries.count, sizeof(uint32_t)),
+		.lasting_sets = mem_zeroed(from->label_sets.entries.count, sizeof(uint32_t)),
 		.functions = mem_zeroed(from->functions.count, sizeof(uint32_t)),
 		.frames = mem_zeroed(from->frames.count, sizeof(uint32_t)),
 		.stacks = mem_zeroed(from->stacks.count, sizeof(uint32_t)),
@@ -21,6 +24,7 @@ void copier_deinit(struct copier *copier)
 {
 	free(copier->strings);
 	free(copier->label_sets);
+	free(copier->lasting_sets);
 	free(copier->functions);
 	free(copier->frames);
 	free(copier->stacks);
@@ -57,6 +61,23 @@ uint32_t copier_label_set(struct copier *copier, uint32_t set)
 		copier->label_sets[set] = 1 + profile_label_set(copier->to, labels, count);
 	}
 	return copier->label_sets[set] - 1;
+}
+
+uint32_t copier_lasting_labels(struct copier *copier, uint32_t set)
+{
+	if (!copier->lasting_sets[set]) {
+		struct profile_label kept[PROFILE_MAX_LABELS];
+		size_t count, used = 0;
+		const struct profile_label *labels = profile_labels(copier->from, set, &count);
+		for (size_t i = 0; i < count; i++) {
+			if (wait_label_is_of_piece(profile_text(copier->from, labels[i].key)))
+				continue;
+			kept[used].key = copier_string(copier, labels[i].key);
+			kept[used++].value = copier_string(copier, labels[i].value);
+		}
+		copier->lasting_sets[set] = 1 + profile_label_set(copier->to, kept, used);
+	}
+	return copier->lasting_sets[set] - 1;
 }
 
 uint32_t copier_inherited_labels(struct copier *copier, uint32_t set)

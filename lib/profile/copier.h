@@ -8,7 +8,7 @@ struct copier {
 	struct profile *to;
 	bool no_inline;
 	// For each id in `from`, one more than its id in `to`, or 0 if it has not been copied.
-	uint32_t *strings, *label_sets, *functions, *frames, *stacks, *threads;
+	uint32_t *strings, *label_sets, *lasting_sets, *functions, *frames, *stacks, *threads;
 	VEC(uint32_t) pending;
 };
 
@@ -20,6 +20,7 @@ void copier_deinit(struct copier *copier);
 uint32_t copier_string(struct copier *copier, uint32_t string);
 uint32_t copier_label_set(struct copier *copier, uint32_t set);
 uint32_t copier_stack(struct copier *copier, uint32_t stack);
+uint32_t copier_lasting_labels(struct copier *copier, uint32_t set); // See wait_lasting_labels().
 // These two add the labels of `from` as a whole: to the set, and to the thread's process.
 uint32_t copier_inherited_labels(struct copier *copier, uint32_t set);
 uint32_t copier_thread(struct copier *copier, uint32_t thread);

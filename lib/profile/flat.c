@@ -23,7 +23,7 @@ struct builder {
 	struct map mapping_ids;
 	VEC(struct step) steps;
 	VEC(uint32_t) frames, locations;
-	VEC(struct sample_key) keys; // In the source's ids, one for each sample made.
+	VEC(struct sample_key) keys; // One for each sample made. Only labels are in its ids.
 	struct intern_index index;
 	struct buf text;
 };
@@ -44,9 +44,11 @@ static uint32_t mapping_of(struct builder *b, const struct profile_frame *frame)
 {
 	struct flat *flat = b->flat;
 	bool kernel = frame->kind == FRAME_KERNEL, by_offset = frame->flags & FRAME_FILE_OFFSET;
-	if (!frame->module && !kernel)
+	bool python = frame->kind == FRAME_PYTHON && frame->function;
+	if (!frame->module && !kernel && !python)
 		return 0;
-	uint64_t key = (uint64_t)frame->module << 2 | (uint64_t)kernel << 1 | by_offset;
+	uint64_t key = (uint64_t)frame->module << 3 | (uint64_t)python << 2 |
+		       (uint64_t)kernel << 1 | by_offset;
 	if (map_get(&b->mapping_ids, key))
 		return (uint32_t)map_get(&b->mapping_ids, key);
 	const struct profile_module *module = &flat->profile->modules.items[frame->module];
@@ -55,10 +57,12 @@ static uint32_t mapping_of(struct builder *b, const struct profile_frame *frame)
 		mapping.start = flat->mappings.count * OFFSET_START * 2;
 		mapping.limit = mapping.start + OFFSET_START;
 	}
-	// Only the path can say that a frame is the kernel's.
+	// Only the path can say that a frame is the kernel's, or Python's.
 	const char *path = profile_text(flat->profile, mapping.path);
-	if (kernel && !flat_is_kernel_path(path)) {
-		SCOPED(mem_release) char *marked = mem_printf("[kernel]%s", path);
+	if (python ? !text_starts_with(path, FLAT_PYTHON_PATH)
+		   : kernel && !flat_is_kernel_path(path)) {
+		SCOPED(mem_release)
+		char *marked = mem_printf("%s%s", python ? FLAT_PYTHON_PATH : "[kernel]", path);
 		mapping.path = profile_string(flat->profile, marked);
 	}
 	map_put(&b->mapping_ids, key, flat->mappings.count);
@@ -161,14 +165,14 @@ static bool add_sample(struct builder *b, const struct profile_sample *sample, s
 {
 	struct profile *to = b->flat->profile;
 	struct sample_key key = sample_key_of(sample);
+	key.labels = copier_lasting_labels(&b->copier, sample->labels);
 	uint32_t at = intern_item(&b->index, &b->keys, key);
 	if (at == to->samples.count) {
-		vec_push(&to->samples,
-			 (struct profile_sample){
-				 .event = sample->event,
-				 .thread = copier_thread(&b->copier, sample->thread),
-				 .stack = stack_of(b, sample),
-				 .labels = copier_label_set(&b->copier, sample->labels) });
+		vec_push(&to->samples, (struct profile_sample){
+					       .event = sample->event,
+					       .thread = copier_thread(&b->copier, sample->thread),
+					       .stack = stack_of(b, sample),
+					       .labels = key.labels });
 		if (!output_check_size(2 * strtab_bytes(&b->flat->stacks), err))
 			return false;
 	}
@@ -201,14 +205,19 @@ static void map_main_program(struct builder *b)
 static void choose_events(struct builder *b)
 {
 	struct measure *measure = &b->flat->measure;
+	bool waits_lead = measure->by_default && measure->waits != WAIT_NO_EVENT;
+	uint32_t usual = waits_lead ? measure->waits : measure->first;
 	for (uint32_t i = 0; i < b->from->events.count; i++) {
 		struct profile_event event = b->from->events.items[i];
 		event.name = copier_string(&b->copier, event.name);
 		event.unit = copier_string(&b->copier, event.unit);
 		vec_push(&b->flat->profile->events, event);
 		measure->shown[i] |= measure->by_default;
-		if (measure->shown[i] && (measure->sampled[i] || i == measure->first))
-			vec_push(&b->flat->events, i);
+		if (!measure->shown[i] || (!measure->sampled[i] && i != usual))
+			continue;
+		size_t at = i == usual ? 0 : b->flat->events.count;
+		vec_open(&b->flat->events, at);
+		b->flat->events.items[at] = i;
 	}
 }
 

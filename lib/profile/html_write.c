@@ -49,6 +49,8 @@ static void append_tree(struct buf *out, const struct tree *tree)
 		buf_printf(next_item(out), "\"#%06" PRIx32 "\"", colours[i]);
 	buf_puts(out, "],\n\"unit\":");
 	text_append_json(out, tree->measure.unit);
+	buf_printf(out, ",\"asTime\":%s,\"event\":", tree->measure.as_time ? "true" : "false");
+	text_append_json(out, tree->measure.event);
 }
 
 static double milliseconds_into(const struct profile *profile, int64_t time)
@@ -59,6 +61,29 @@ static double milliseconds_into(const struct profile *profile, int64_t time)
 static uint32_t slot_of(const struct profile *profile, int64_t time, double width, double slots)
 {
 	return (uint32_t)MIN(MAX(milliseconds_into(profile, time) / width, 0), slots - 1);
+}
+
+// A wait that is longer than a slot is written as it is, since it could fill thousands of cells.
+static bool is_stretch(const struct tree *tree, const struct profile_sample *sample, double width)
+{
+	return sample->event == tree->measure.waits &&
+	       (double)wait_length(sample) > width * (double)MILLISECOND;
+}
+
+static void append_stretches(struct buf *out, const struct tree *tree, double width)
+{
+	const struct profile *profile = tree->measure.profile;
+	buf_puts(out, ",\n\"stretches\":[");
+	for (size_t i = 0; i < profile->samples.count; i++) {
+		const struct profile_sample *wait = &profile->samples.items[i];
+		if (tree->sample_nodes[i] && is_stretch(tree, wait, width))
+			buf_printf(next_item(out), "%.2f,%.2f,%" PRIu32 ",%.12g",
+				   milliseconds_into(profile, wait->time) / width,
+				   milliseconds_into(profile, wait_end(wait)) / width,
+				   tree->sample_nodes[i],
+				   (double)measure_sample(&tree->measure, wait));
+	}
+	buf_puts(out, "]");
 }
 
 static void append_cells(struct buf *out, const struct tree *tree, double width, double slots)
@@ -72,7 +97,7 @@ static void append_cells(struct buf *out, const struct tree *tree, double width,
 		struct cell cell = { slot_of(profile, sample->time, width, slots),
 				     tree->sample_nodes[i] };
 		uint64_t key = (uint64_t)cell.slot << 32 | cell.node;
-		if (!cell.node)
+		if (!cell.node || is_stretch(tree, sample, width))
 			continue;
 		if (!map_get(&places, key)) {
 			vec_push(&cells, cell);
@@ -149,7 +174,7 @@ static bool has_times(const struct profile *profile)
 	vec_each(sample, &profile->samples)
 		if (sample->time != profile->start)
 			return profile->end > profile->start;
-	return false;
+	return wait_timed_event(profile) != WAIT_NO_EVENT && profile->end > profile->start;
 }
 
 static void append_timeline(struct buf *out, const struct tree *tree)
@@ -159,15 +184,16 @@ static void append_timeline(struct buf *out, const struct tree *tree)
 	double width = ceil(duration / MAX_SLOTS), slots = ceil(duration / width);
 	buf_printf(out,
 		   ",\n\"timeline\":{\"start\":%" PRId64 ",\"slot\":%.0f,\"slots\":%.0f,"
-		   "\"cpuPerValue\":%.9g,\"gaps\":[",
+		   "\"cpuPerValue\":%.9g,\"waitPerValue\":%.9g,\"gaps\":[",
 		   profile->start / MILLISECOND, width, slots,
-		   measure_cpu_per_value(&tree->measure) / (double)MILLISECOND);
+		   measure_cpu_per_value(&tree->measure) / (double)MILLISECOND,
+		   measure_wait_per_value(&tree->measure) / (double)MILLISECOND);
 	vec_each(gap, &profile->gaps)
 		buf_printf(next_item(out), "%.0f,%.0f", milliseconds_into(profile, gap->start),
 			   milliseconds_into(profile, gap->end));
 	buf_puts(out, "],\n");
 	append_cells(out, tree, width, slots);
-	append_series(out, profile);
+	append_stretches(out, tree, width);
 	buf_puts(out, "}");
 }
 
@@ -186,8 +212,9 @@ static void append_notes(struct buf *out, const struct profile *profile)
 	buf_puts(out, "]");
 }
 
-bool html_write(const struct profile *profile, const struct output_options *options,
-		struct buf *out, struct error *err)
+// The fields of a ProfileView. *event is the name of what it shows.
+static bool append_view(struct buf *out, const struct profile *profile,
+			const struct output_options *options, const char **event, struct error *err)
 {
 	bool timed = has_times(profile);
 	SCOPED(tree_deinit) struct tree tree = { 0 };
@@ -196,6 +223,52 @@ bool html_write(const struct profile *profile, const struct output_options *opti
 		return false;
 	SCOPED(buf_deinit) struct buf summary = { 0 };
 	tree_append_summary(&tree, &summary);
+	buf_puts(out, "\"summary\":");
+	text_append_json(out, buf_text(&summary));
+	buf_puts(out, ",\n");
+	append_tree(out, &tree);
+	if (timed)
+		append_timeline(out, &tree);
+	*event = tree.measure.event;
+	return true;
+}
+
+// Unless an event was named, a profile with waits can be switched between them and the CPU.
+static bool append_others(struct buf *out, const struct profile *profile,
+			  struct output_options options, const char *shown, struct error *err)
+{
+	struct measure usual;
+	options.usual_event = NULL;
+	if (!measure_init(&usual, profile, &options, err))
+		return false;
+	uint32_t waits = wait_event(profile);
+	bool both = usual.by_default && waits != WAIT_NO_EVENT && usual.sampled[waits] &&
+		    usual.first != waits;
+	const char *events[] = { usual.event, WAIT_EVENT };
+	buf_puts(out, ",\n\"others\":[");
+	for (size_t i = 0; both && i < ARRAY_SIZE(events); i++) {
+		if (strcmp(events[i], shown) == 0)
+			continue;
+		options.event = events[i];
+		buf_puts(next_item(out), "{");
+		if (!append_view(out, profile, &options, &events[i], err))
+			return false;
+		buf_puts(out, "}");
+	}
+	buf_puts(out, "]");
+	return true;
+}
+
+bool html_write(const struct profile *profile, const struct output_options *options,
+		struct buf *out, struct error *err)
+{
+	SCOPED(buf_deinit) struct buf data = { 0 };
+	const char *shown;
+	if (!append_view(&data, profile, options, &shown, err) ||
+	    !append_others(&data, profile, *options, shown, err))
+		return false;
+	append_notes(&data, profile);
+	append_series(&data, profile);
 	const char *title = options->title ? options->title : "Flame graph";
 
 	buf_puts(out, "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
@@ -204,13 +277,8 @@ bool html_write(const struct profile *profile, const struct output_options *opti
 		      "script-src 'unsafe-inline'; style-src 'unsafe-inline'\">\n<title>");
 	markup_append_text(out, title, strlen(title));
 	buf_printf(out, "</title>\n<style>\n%s</style>\n%s", page_style, page_body);
-	buf_puts(out, "<script type=\"application/json\" id=\"profile\">\n{\"summary\":");
-	text_append_json(out, buf_text(&summary));
-	buf_puts(out, ",\n");
-	append_tree(out, &tree);
-	append_notes(out, profile);
-	if (timed)
-		append_timeline(out, &tree);
+	buf_puts(out, "<script type=\"application/json\" id=\"profile\">\n{");
+	buf_append(out, data.data, data.size);
 	buf_printf(out, "}\n</script>\n<script>\n%s\n%s\n%s</script>\n</html>\n", page_flame,
 		   page_timeline, page_main);
 	return output_check_size(out->size, err);

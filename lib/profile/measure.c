@@ -2,8 +2,10 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 
 #include "base/text.h"
+#include "base/units.h"
 
 static const char *event_name(const struct profile *profile, size_t event)
 {
@@ -25,18 +27,53 @@ bool measure_is_cpu_time(const struct profile *profile, uint32_t event)
 		is_variant(name, "task-clock"));
 }
 
-double measure_cpu_per_value(const struct measure *measure)
+static double weight_per_value(const struct measure *measure)
 {
 	const struct profile *profile = measure->profile;
 	for (uint32_t i = 0; i < profile->events.count; i++)
 		if (i != measure->first && measure->shown[i] && measure->sampled[i])
 			return 0;
-	if (!profile->events.count || measure->kind == MEASURE_SAMPLES ||
-	    !measure_is_cpu_time(profile, measure->first))
+	if (measure->kind == MEASURE_SAMPLES)
 		return 0;
 	int64_t period =
 		measure->kind == MEASURE_WEIGHT ? 1 : profile->events.items[measure->first].period;
 	return (double)period;
+}
+
+double measure_cpu_per_value(const struct measure *measure)
+{
+	const struct profile *profile = measure->profile;
+	return profile->events.count && measure_is_cpu_time(profile, measure->first)
+		       ? weight_per_value(measure)
+		       : 0;
+}
+
+double measure_wait_per_value(const struct measure *measure)
+{
+	return measure->as_time			  ? 1
+	       : measure->waits == measure->first ? weight_per_value(measure)
+						  : 0;
+}
+
+void measure_prefer_time(struct measure *measure)
+{
+	if (measure->kind != MEASURE_SCALED || measure->waits == WAIT_NO_EVENT)
+		return;
+	for (uint32_t i = 0; i < measure->profile->events.count; i++)
+		if (i != measure->waits && measure->shown[i] && measure->sampled[i] &&
+		    !measure_is_cpu_time(measure->profile, i))
+			return;
+	measure->kind = MEASURE_WEIGHT;
+	measure->unit = "nanoseconds";
+	measure->as_time = true;
+}
+
+void measure_append_amount(const struct measure *measure, int64_t value, struct buf *out)
+{
+	if (measure->as_time)
+		buf_puts(out, units_duration(value).text);
+	else
+		buf_printf(out, "%" PRId64 " %s", value, measure->unit);
 }
 
 void measure_append_type(const struct profile *profile, uint32_t event, struct buf *out)
@@ -85,19 +122,27 @@ static bool lacks(const struct measure *measure, const char *what, const char *n
 			 others, buf_text(&names));
 }
 
-static bool choose_events(struct measure *measure, const char *event, const char *type,
-			  struct error *err)
+static void show_first_sampled(struct measure *measure)
+{
+	uint32_t count = (uint32_t)measure->profile->events.count, at = 0;
+	uint32_t waits = wait_event(measure->profile);
+	while (at < count && (!measure->sampled[at] || at == waits))
+		at++;
+	for (uint32_t i = 0; i < count; i++)
+		measure->shown[i] = i == (at < count ? at : waits) && measure->sampled[i];
+}
+
+static bool choose_events(struct measure *measure, const char *event, const char *usual,
+			  const char *type, struct error *err)
 {
 	size_t count = measure->profile->events.count;
-	if (event && strcmp(event, "all") != 0) {
-		if (!show_named(measure, event))
+	const char *name = event ? event : usual;
+	if (name && strcmp(name, "all") == 0) {
+		memset(measure->shown, true, count);
+	} else if (!name || !show_named(measure, name)) {
+		if (event)
 			return lacks(measure, "event", event, "all", err);
-	} else {
-		bool found = false;
-		for (size_t i = 0; i < count; i++) {
-			measure->shown[i] = event || (!found && measure->sampled[i]);
-			found |= measure->shown[i];
-		}
+		show_first_sampled(measure);
 	}
 	if (!type)
 		return true;
@@ -153,8 +198,11 @@ bool measure_init(struct measure *measure, const struct profile *profile,
 	if (measure->kind == MEASURE_WEIGHT && value && strcmp(value, "period") != 0)
 		type = value;
 	measure->by_default = !options->event && !type;
-	if (!choose_events(measure, options->event, type, err))
+	if (!choose_events(measure, options->event, options->usual_event, type, err))
 		return false;
+	uint32_t waits = wait_event(profile);
+	bool any = waits != WAIT_NO_EVENT && measure->shown[waits] && measure->sampled[waits];
+	measure->waits = any ? waits : WAIT_NO_EVENT;
 	describe(measure);
 	return true;
 }

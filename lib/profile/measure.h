@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/output.h"
+#include "profile/waiting.h"
 
 enum measure_kind {
 	MEASURE_SCALED, // Samples at the base rate; plain samples for an event without one.
@@ -16,6 +17,8 @@ struct measure {
 	bool sampled[PROFILE_MAX_EVENTS]; // Whether the event has samples, shown or not.
 	bool by_default; // The options named no event.
 	uint32_t first; // The first event shown, preferring one with samples.
+	uint32_t waits; // Their event, if it is shown and has samples; or else WAIT_NO_EVENT.
+	bool as_time; // Values are nanoseconds, to be shown as durations.
 	const char *event; // For headings: a name, or "all events". It lasts as the profile does.
 	const char *unit; // Likewise: "samples", "nanoseconds", "bytes" and so on.
 };
@@ -23,6 +26,13 @@ struct measure {
 // Fails with EINVAL for an event or value that the profile lacks, unless it has no samples at all.
 bool measure_init(struct measure *measure, const struct profile *profile,
 		  const struct output_options *options, struct error *err);
+
+// For an output that people read. Unless the options named a value, waits and any CPU time beside
+// them are then measured in time, since a wait has no natural number of samples.
+void measure_prefer_time(struct measure *measure);
+
+// Appends a value with its unit: "490 samples", or "1.5s".
+void measure_append_amount(const struct measure *measure, int64_t value, struct buf *out);
 
 // Exact for whole numbers of 64 bits.
 static inline long double measure_sample(const struct measure *measure,
@@ -55,6 +65,9 @@ bool measure_is_cpu_time(const struct profile *profile, uint32_t event);
 
 // How many nanoseconds of a CPU one unit of value is, or 0 if it is not CPU time.
 double measure_cpu_per_value(const struct measure *measure);
+
+// The same where waits are shown: how many nanoseconds of a thread one unit is, or 0.
+double measure_wait_per_value(const struct measure *measure);
 
 // Appends the event's name as a sample type of pprof or OTLP: "cpu" for CPU time, and otherwise
 // its own name with "_" for all but letters and digits.

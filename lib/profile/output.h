@@ -8,12 +8,15 @@
 
 // All zeros gives the defaults. The pointers are borrowed.
 struct output_options {
-	const char *event; // A name, or "all". NULL: the first event with samples.
+	const char *event; // A name, or "all". NULL: see usual_event.
 	const char *value; // "samples", "period" or a type. NULL: samples, scaled to the base rate.
 	const char *group_by; // Labels, separated by commas, that become frames at the root.
 	bool no_inline; // Leave out inlined frames.
 	const char *title;
 	size_t rows; // Of the top table. 0: all.
+	// Shown where no event is named. NULL: the first with samples, and waits only if they alone
+	// have any.
+	const char *usual_event;
 };
 
 struct output_format {

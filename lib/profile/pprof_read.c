@@ -105,7 +105,9 @@ static struct profile_frame place_of(struct reader *r, const Pprof__Location *in
 		profile_module(r->out, (struct profile_module){ string_at(r, mapping->path),
 								string_at(r, mapping->build_id) });
 	const char *path = text_at(r, mapping->path);
-	if (flat_is_kernel_path(path)) {
+	if (text_starts_with(path, FLAT_PYTHON_PATH)) {
+		frame.kind = FRAME_PYTHON;
+	} else if (flat_is_kernel_path(path)) {
 		frame.kind = FRAME_KERNEL;
 	} else if (text_starts_with(path, "[vsyscall")) {
 		frame.kind = FRAME_NATIVE;
@@ -175,6 +177,9 @@ static size_t read_column(struct reader *r, size_t column)
 		   (source.counts != NO_COLUMN || strcmp(text_at(r, type->type), "cpu") == 0)) {
 		period = in->period;
 	}
+	if (rate && strcmp(text_at(r, type->type), WAIT_EVENT) == 0 &&
+	    string_at(r, rate->unit) == string_at(r, type->unit))
+		period = in->period; // Waits have the CPU's, whatever their lengths.
 	source.event =
 		profile_event(r->out, text_at(r, type->type), text_at(r, type->unit), period);
 	vec_push(&r->sources, source);

@@ -18,7 +18,7 @@
 #define EXAMPLE "{process=\"nginx\",namespace=~\"prod.*\"}"
 
 struct term {
-	char *key, *value;
+	char *key, *value, *text;
 	bool negated;
 	pcre2_code *pattern; // NULL for = and !=.
 	// For a task's name, which the kernel cuts short.
@@ -176,8 +176,11 @@ static bool parse(struct selector *selector, const char *at, struct error *err)
 			return error_set(err, EINVAL, "more than the limit of %d terms",
 					 SELECTOR_MAX_TERMS);
 		vec_push(&selector->terms, (struct term){ 0 });
-		if (!take_term(&at, &selector->terms.items[selector->terms.count - 1], err))
+		struct term *term = &selector->terms.items[selector->terms.count - 1];
+		const char *start = at;
+		if (!take_term(&at, term, err))
 			return false;
+		term->text = mem_printf("%.*s", (int)(at - start), start);
 		if (*at != ',')
 			break;
 	}
@@ -210,6 +213,7 @@ void selector_destroy(struct selector *selector)
 	vec_each(term, &selector->terms) {
 		free(term->key);
 		free(term->value);
+		free(term->text);
 		free(term->cut_value);
 		pcre2_code_free(term->pattern);
 		pcre2_code_free(term->opening);
@@ -278,12 +282,23 @@ static enum selector_verdict test_term(const struct selector *selector, const st
 					      : (verdict == SELECTOR_YES) != term->negated;
 }
 
-enum selector_verdict selector_test(const struct selector *selector, selector_lookup *lookup,
-				    void *context, bool skip_absent)
+static bool is_among(const char *key, const char *const *keys)
+{
+	for (; keys && *keys; keys++)
+		if (strcmp(key, *keys) == 0)
+			return true;
+	return false;
+}
+
+enum selector_verdict selector_test_without(const struct selector *selector,
+					    const char *const *keys, selector_lookup *lookup,
+					    void *context, bool skip_absent)
 {
 	if (!selector)
 		return SELECTOR_YES;
 	vec_each(term, &selector->terms) {
+		if (is_among(term->key, keys))
+			continue;
 		const char *value = lookup(context, term->key);
 		if (!value && skip_absent)
 			continue;
@@ -294,6 +309,60 @@ enum selector_verdict selector_test(const struct selector *selector, selector_lo
 			return verdict;
 	}
 	return SELECTOR_YES;
+}
+
+enum selector_verdict selector_test(const struct selector *selector, selector_lookup *lookup,
+				    void *context, bool skip_absent)
+{
+	return selector_test_without(selector, NULL, lookup, context, skip_absent);
+}
+
+struct subject {
+	const struct profile *profile;
+	const struct profile_sample *sample;
+	char scratch[16];
+};
+
+static const char *look_up_subject(void *context, const char *key)
+{
+	struct subject *s = context;
+	return selector_sample_label(s->profile, s->sample->thread, s->sample->labels, key,
+				     s->scratch);
+}
+
+enum selector_verdict selector_test_sample(const struct selector *selector,
+					   const struct profile *profile,
+					   const struct profile_sample *sample,
+					   const char *const *keys)
+{
+	return selector_test_without(selector, keys, look_up_subject,
+				     &(struct subject){ profile, sample }, false);
+}
+
+bool selector_too_costly(struct error *err)
+{
+	return error_set(err, EINVAL,
+			 "selector: a regular expression takes more than %d steps on one "
+			 "value; simplify it",
+			 SELECTOR_MAX_STEPS);
+}
+
+bool selector_mentions(const struct selector *selector, const char *const *keys)
+{
+	for (size_t i = 0; selector_key(selector, i); i++)
+		if (is_among(selector_key(selector, i), keys))
+			return true;
+	return false;
+}
+
+char *selector_text_without(const struct selector *selector, const char *const *keys)
+{
+	SCOPED(buf_deinit) struct buf text = { 0 };
+	for (size_t i = 0; selector_key(selector, i); i++)
+		if (!is_among(selector_key(selector, i), keys))
+			buf_printf(&text, "%s%s", text.size ? "," : "",
+				   selector->terms.items[i].text);
+	return text.size ? mem_string(buf_text(&text)) : NULL;
 }
 
 bool selector_matches(const struct selector *selector, selector_lookup *lookup, void *context)

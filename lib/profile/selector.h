@@ -32,6 +32,25 @@ enum selector_verdict { SELECTOR_NO, SELECTOR_YES, SELECTOR_TOO_COSTLY, SELECTOR
 enum selector_verdict selector_test(const struct selector *selector, selector_lookup *lookup,
 				    void *context, bool skip_absent);
 
+// Sets *err for SELECTOR_TOO_COSTLY, and returns false.
+bool selector_too_costly(struct error *err);
+
+// In the next four, `keys` is a NULL-terminated list, or NULL for an empty one.
+
+// As selector_test(), but terms about `keys` are passed over.
+enum selector_verdict selector_test_without(const struct selector *selector,
+					    const char *const *keys, selector_lookup *lookup,
+					    void *context, bool skip_absent);
+// The same, with the labels of selector_sample_label().
+enum selector_verdict selector_test_sample(const struct selector *selector,
+					   const struct profile *profile,
+					   const struct profile_sample *sample,
+					   const char *const *keys);
+// Whether it has a term about any of them.
+bool selector_mentions(const struct selector *selector, const char *const *keys);
+// Its other terms as a selector's text, which the caller frees; NULL if there are none.
+char *selector_text_without(const struct selector *selector, const char *const *keys);
+
 // The key of its term number `at`, or NULL past the last.
 const char *selector_key(const struct selector *selector, size_t at);
 

@@ -78,9 +78,11 @@ static char *join_names(const struct span_labels *labels, const struct span_edge
 	return mem_string(buf_text(&text));
 }
 
-const char *span_labels_find(struct span_labels *labels, const struct profile_sample *sample)
+const char *span_labels_find(struct span_labels *labels, const struct profile_sample *sample,
+			     int64_t *until)
 {
 	const struct profile *profile = labels->profile;
+	*until = INT64_MAX;
 	if (!labels->edges.count || profile_label_value(profile, sample->labels, SPAN_LABEL))
 		return NULL;
 	char scratch[16];
@@ -95,6 +97,8 @@ const char *span_labels_find(struct span_labels *labels, const struct profile_sa
 		else
 			high = middle;
 	}
+	if (low < labels->edges.count && labels->edges.items[low].host == wanted.host)
+		*until = labels->edges.items[low].time;
 	if (!low || labels->edges.items[low - 1].host != wanted.host)
 		return NULL;
 	struct span_edge *edge = &labels->edges.items[low - 1];

@@ -26,5 +26,7 @@ struct span_labels span_labels_over(const struct profile *profile);
 void span_labels_deinit(struct span_labels *labels);
 
 // NULL for a sample that is in no span, or has the label already. Samples between the same two
-// edges get the same pointer, which lasts until span_labels_deinit().
-const char *span_labels_find(struct span_labels *labels, const struct profile_sample *sample);
+// edges get the same pointer, which lasts until span_labels_deinit(). The answer holds from the
+// sample's time up to *until.
+const char *span_labels_find(struct span_labels *labels, const struct profile_sample *sample,
+			     int64_t *until);

@@ -14,6 +14,7 @@
 #define LEAST_CPUS 0.5
 #define LEAST_SAMPLES 5 // In a step, for an event that is not CPU time.
 #define LEAST_CAUSE 0.05 // Of a spike's rise.
+#define ROUNDING_ERROR 1e-9
 #define NOT_RECORDED (-1.0)
 
 // Steps from `first` up to but not including `end`.
@@ -28,6 +29,7 @@ struct search {
 	struct spikes *spikes;
 	const struct profile *profile;
 	double scale; // From value in a second to the spikes' unit.
+	uint32_t waits; // Their event, if they are shown.
 	size_t steps;
 	double *levels; // Of each step, or NOT_RECORDED.
 	bool *unusual; // For each step.
@@ -68,15 +70,38 @@ static double worth(const struct search *s, size_t sample)
 	return MAX(value, 0) * s->scale;
 }
 
-// Returns whether the unit is CPUs.
+// The steps that a sample's worth is spread over: a wait's many, and any other's one.
+struct spread {
+	size_t first, last;
+	double in_first, in_last, in_each_other;
+};
+
+static struct spread spread_of(const struct search *s, size_t i)
+{
+	const struct profile_sample *sample = &s->profile->samples.items[i];
+	int64_t start = sample->time, end = sample->event == s->waits ? wait_end(sample) : start;
+	struct spread spread = { step_of(s, start), step_of(s, end), worth(s, i) };
+	if (spread.first == spread.last)
+		return spread;
+	double rate = spread.in_first / (double)wait_length(sample);
+	spread.in_first = rate * ((double)time_of(s, spread.first + 1) - (double)start);
+	spread.in_last = rate * ((double)end - (double)time_of(s, spread.last));
+	spread.in_each_other = rate * (double)s->spikes->step;
+	return spread;
+}
+
+// Returns whether the unit is CPUs, or waiting threads.
 static bool choose_unit(struct search *s)
 {
 	struct spikes *spikes = s->spikes;
 	double cpu = measure_cpu_per_value(&spikes->tree.measure);
+	double waiting = measure_wait_per_value(&spikes->tree.measure);
 	SCOPED(mem_release) char *rate = mem_printf("%s/s", spikes->tree.measure.unit);
-	spikes->unit = cpu > 0 ? "CPUs" : arena_copy(&spikes->names, rate, strlen(rate));
-	s->scale = cpu > 0 ? cpu / (double)SECOND : 1;
-	return cpu > 0;
+	spikes->unit = cpu > 0	     ? "CPUs"
+		       : waiting > 0 ? "threads"
+				     : arena_copy(&spikes->names, rate, strlen(rate));
+	s->scale = cpu + waiting > 0 ? (cpu + waiting) / (double)SECOND : 1;
+	return cpu + waiting > 0;
 }
 
 // Steps must hold whole cells of a coarsened snapshot, or some would be empty and others double.
@@ -117,8 +142,19 @@ static void fill_levels(struct search *s)
 {
 	const struct profile *profile = s->profile;
 	s->levels = mem_zeroed(s->steps, sizeof(*s->levels));
-	for (size_t i = 0; i < profile->samples.count; i++)
-		s->levels[step_of(s, profile->samples.items[i].time)] += worth(s, i);
+	SCOPED(mem_release) double *changes = mem_zeroed(s->steps + 1, sizeof(*changes));
+	for (size_t i = 0; i < profile->samples.count; i++) {
+		struct spread spread = spread_of(s, i);
+		s->levels[spread.first] += spread.in_first;
+		s->levels[spread.last] += spread.in_last;
+		changes[spread.first + 1] += spread.in_each_other;
+		changes[spread.last] -= spread.in_each_other;
+	}
+	double lasting = 0;
+	for (size_t i = 0; i < s->steps; i++) {
+		lasting += changes[i];
+		s->levels[i] += lasting > ROUNDING_ERROR ? lasting : 0;
+	}
 	SCOPED(mem_release) int64_t *gaps = mem_zeroed(s->steps + 1, sizeof(*gaps));
 	vec_each(gap, &profile->gaps) {
 		gaps[step_of(s, gap->start)]++;
@@ -206,10 +242,17 @@ static double *own_levels(const struct search *s, const struct run *run)
 	double seconds = run ? seconds_of(s, run->first, run->end) : 0;
 	for (size_t i = 0; !run && i < s->steps; i++)
 		seconds += s->unusual[i] || s->levels[i] < 0 ? 0 : seconds_of(s, i, i + 1);
+	// How many of the steps before each one count.
+	SCOPED(mem_release) double *before = mem_zeroed(s->steps + 1, sizeof(*before));
+	for (size_t i = 0; i < s->steps; i++)
+		before[i + 1] =
+			before[i] + (run ? i >= run->first && i < run->end : !s->unusual[i]);
 	for (size_t i = 0; i < s->profile->samples.count && seconds > 0; i++) {
-		size_t step = step_of(s, s->profile->samples.items[i].time);
-		if (run ? step >= run->first && step < run->end : !s->unusual[step])
-			levels[tree->sample_nodes[i]] += worth(s, i) / seconds;
+		struct spread at = spread_of(s, i);
+		double sum = at.in_first * (before[at.first + 1] - before[at.first]) +
+			     at.in_each_other * (before[at.last] - before[at.first + 1]) +
+			     at.in_last * (before[at.last + 1] - before[at.last]);
+		levels[tree->sample_nodes[i]] += sum / seconds;
 	}
 	return levels;
 }
@@ -310,6 +353,7 @@ bool spikes_init(struct spikes *spikes, const struct profile *profile,
 	if (!tree_init(&spikes->tree, profile, options, TREE_SAMPLE_NODES, err))
 		return false;
 	bool cpu_time = choose_unit(&s);
+	s.waits = spikes->tree.measure.waits;
 	if (!profile->samples.count)
 		return true;
 	if (!choose_step(&s, cpu_time, err))

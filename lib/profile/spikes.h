@@ -28,7 +28,7 @@ struct spike {
 
 struct spikes {
 	struct tree tree;
-	const char *unit; // "CPUs", or one such as "samples/s".
+	const char *unit; // "CPUs", "threads" for waits, or one such as "samples/s".
 	int64_t step; // Of time.
 	double baseline, threshold;
 	size_t found;

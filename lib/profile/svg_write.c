@@ -34,8 +34,10 @@ static void append_frame(struct buf *out, const struct tree *tree, const struct 
 	int top = HEADING + node->depth * ROW;
 	buf_puts(out, "<g><title>");
 	markup_append_text(out, name, strlen(name));
-	buf_printf(out, "\n%" PRId64 " ", node->total);
-	markup_append_text(out, tree->measure.unit, strlen(tree->measure.unit));
+	SCOPED(buf_deinit) struct buf amount = { 0 };
+	measure_append_amount(&tree->measure, node->total, &amount);
+	buf_puts(out, "\n");
+	markup_append_text(out, buf_text(&amount), amount.size);
 	buf_printf(out,
 		   ", %.2f%%</title><rect x=\"%.3f\" y=\"%d\" width=\"%.3f\" height=\"%d\" "
 		   "fill=\"#%06" PRIx32 "\"/><text x=\"%.1f\" y=\"%d\">",

@@ -3,10 +3,12 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "profile/tree.h"
+#include "base/units.h"
+#include "profile/causes.h"
 #include "profile/writers.h"
 
-#define PROCESS_ROWS 10 // Where the rows are limited at all.
+#define PROCESS_ROWS 10 // Where the rows are limited at all. Also for the causes of waits.
+#define DURATION_WIDTH 7
 
 struct row {
 	const char *name;
@@ -43,6 +45,17 @@ static void list_processes(const struct tree *tree, struct arena *names, row_lis
 	}
 }
 
+// Every wait ends in the scheduler, so its own time goes to what called the kernel.
+static uint32_t owner_of(const struct tree *tree, uint32_t node)
+{
+	const struct tree_node *nodes = tree->nodes.items;
+	uint32_t at = node;
+	while (tree->measure.waits != WAIT_NO_EVENT && nodes[node].self &&
+	       nodes[at].kind == FRAME_KERNEL)
+		at = nodes[at].parent;
+	return nodes[at].kind == TREE_GROUP ? node : at;
+}
+
 static void list_functions(const struct tree *tree, row_list *rows)
 {
 	size_t names = tree->names.entries.count;
@@ -55,7 +68,7 @@ static void list_functions(const struct tree *tree, row_list *rows)
 			open[nodes[left].name] -= nodes[left].kind != TREE_GROUP;
 		struct row *sum = &sums[nodes[i].name];
 		sum->name = tree_name(tree, &nodes[i]);
-		sum->self += nodes[i].self;
+		sums[nodes[owner_of(tree, i)].name].self += nodes[i].self;
 		if (nodes[i].kind == TREE_GROUP)
 			sum->total += nodes[i].self;
 		else if (!open[nodes[i].name]++)
@@ -66,27 +79,57 @@ static void list_functions(const struct tree *tree, row_list *rows)
 			vec_push(rows, sums[i]);
 }
 
-static void append_share(struct buf *out, int64_t value, int64_t whole, int width)
+struct table {
+	struct buf *out;
+	int64_t whole;
+	int width; // Of a value.
+	bool as_time;
+};
+
+static void append_share(const struct table *t, int64_t value)
 {
-	buf_printf(out, "%6.1f%% %*" PRId64 "  ", whole ? 100 * (double)value / (double)whole : 0,
-		   width, value);
+	buf_printf(t->out, "%6.1f%% ", t->whole ? 100 * (double)value / (double)t->whole : 0);
+	if (t->as_time)
+		buf_printf(t->out, "%*s  ", t->width, units_duration(value).text);
+	else
+		buf_printf(t->out, "%*" PRId64 "  ", t->width, value);
 }
 
-static void append_rows(struct buf *out, row_list *rows, size_t limit, bool with_self,
-			int64_t whole, int width)
+static void append_rest(const struct table *t, int columns, size_t count)
+{
+	if (count)
+		buf_printf(t->out, "%*sand %zu more\n", columns * (t->width + 10), "", count);
+}
+
+static void append_rows(const struct table *t, row_list *rows, size_t limit, bool with_self)
 {
 	vec_sort(rows, compare_rows);
 	size_t shown = limit ? MIN(limit, rows->count) : rows->count;
 	for (size_t i = 0; i < shown; i++) {
 		if (with_self)
-			append_share(out, rows->items[i].self, whole, width);
-		append_share(out, rows->items[i].total, whole, width);
-		buf_printf(out, "%s\n", rows->items[i].name);
+			append_share(t, rows->items[i].self);
+		append_share(t, rows->items[i].total);
+		buf_printf(t->out, "%s\n", rows->items[i].name);
 	}
-	if (shown < rows->count)
-		buf_printf(out, "%*s  and %zu more\n", with_self ? 2 * width + 18 : width + 8, "",
-			   rows->count - shown);
+	append_rest(t, 1 + with_self, rows->count - shown);
 	vec_free(rows);
+}
+
+static void append_causes(const struct table *t, const struct tree *tree, size_t limit)
+{
+	SCOPED(causes_deinit) struct causes causes = causes_of(tree);
+	buf_printf(t->out, "\n%*s  ", t->width + 8, "TOTAL");
+	if (causes.blamed)
+		buf_printf(t->out, "%*s  ", t->width + 8, "WAITING ON IT");
+	buf_puts(t->out, "STACK\n");
+	size_t shown = limit ? MIN(limit, causes.list.count) : causes.list.count;
+	for (size_t i = 0; i < shown; i++) {
+		append_share(t, causes.list.items[i].total);
+		if (causes.blamed)
+			append_share(t, causes.list.items[i].blamed);
+		buf_printf(t->out, "%s\n", causes.list.items[i].name);
+	}
+	append_rest(t, 1 + causes.blamed, causes.list.count - shown);
 }
 
 bool top_write(const struct profile *profile, const struct output_options *options, struct buf *out,
@@ -95,8 +138,9 @@ bool top_write(const struct profile *profile, const struct output_options *optio
 	SCOPED(tree_deinit) struct tree tree = { 0 };
 	if (!tree_init(&tree, profile, options, 0, err))
 		return false;
-	int64_t whole = tree.nodes.items[0].total;
-	int width = MAX(snprintf(NULL, 0, "%" PRId64, whole), 6);
+	struct table t = { out, tree.nodes.items[0].total, DURATION_WIDTH, tree.measure.as_time };
+	if (!t.as_time)
+		t.width = MAX(snprintf(NULL, 0, "%" PRId64, t.whole), 6);
 	tree_append_summary(&tree, out);
 	buf_puts(out, "\n");
 	if (tree.nodes.count == 1)
@@ -104,15 +148,29 @@ bool top_write(const struct profile *profile, const struct output_options *optio
 
 	SCOPED(arena_deinit) struct arena names = { 0 };
 	row_list rows = { 0 };
-	buf_printf(out, "\n%*s  PROCESS\n", width + 8, "TOTAL");
+	buf_printf(out, "\n%*s  PROCESS\n", t.width + 8, "TOTAL");
 	list_processes(&tree, &names, &rows);
-	append_rows(out, &rows,
-		    options->group_by ? options->rows : MIN(options->rows, PROCESS_ROWS), false,
-		    whole, width);
-	buf_printf(out, "\n%*s  %*s  FUNCTION\n", width + 8, "SELF", width + 8, "TOTAL");
+	append_rows(&t, &rows, options->group_by ? options->rows : MIN(options->rows, PROCESS_ROWS),
+		    false);
+	if (tree.measure.waits != WAIT_NO_EVENT)
+		append_causes(&t, &tree, MIN(options->rows, PROCESS_ROWS));
+	buf_printf(out, "\n%*s  %*s  FUNCTION\n", t.width + 8, "SELF", t.width + 8, "TOTAL");
 	list_functions(&tree, &rows);
-	append_rows(out, &rows, options->rows, true, whole, width);
+	append_rows(&t, &rows, options->rows, true);
 	return true;
+}
+
+static void append_json_causes(struct buf *out, const struct tree *tree, size_t limit)
+{
+	SCOPED(causes_deinit) struct causes causes = causes_of(tree);
+	buf_puts(out, ",\"stacks\":[");
+	for (size_t i = 0; i < (limit ? MIN(limit, causes.list.count) : causes.list.count); i++) {
+		buf_printf(out, "%s{\"name\":", i ? "," : "");
+		text_append_json(out, causes.list.items[i].name);
+		buf_printf(out, ",\"total\":%" PRId64 ",\"waiting_on_it\":%" PRId64 "}",
+			   causes.list.items[i].total, causes.list.items[i].blamed);
+	}
+	buf_puts(out, "]");
 }
 
 static void append_json_rows(struct buf *out, const char *key, row_list *rows, size_t limit,
@@ -143,6 +201,8 @@ bool top_write_json(const struct profile *profile, const struct output_options *
 	row_list rows = { 0 };
 	list_processes(&tree, &names, &rows);
 	append_json_rows(out, "processes", &rows, options->rows, false);
+	if (tree.measure.waits != WAIT_NO_EVENT)
+		append_json_causes(out, &tree, options->rows);
 	list_functions(&tree, &rows);
 	append_json_rows(out, "functions", &rows, options->rows, true);
 	buf_puts(out, "}\n");

@@ -238,8 +238,11 @@ bool tree_init(struct tree *tree, const struct profile *profile,
 		tree->sample_nodes = mem_zeroed(profile->samples.count + 1, sizeof(uint32_t));
 	strtab_add(&tree->names, "all", 3);
 	vec_push(&b.drafts, (struct draft){ .kind = TREE_GROUP });
-	if (!measure_init(&tree->measure, profile, options, err) ||
-	    !grouping_init(&b.grouping, options->group_by, true, err) || !add_samples(&b, err))
+	if (!measure_init(&tree->measure, profile, options, err))
+		return false;
+	if (!b.folded_names)
+		measure_prefer_time(&tree->measure);
+	if (!grouping_init(&b.grouping, options->group_by, true, err) || !add_samples(&b, err))
 		return false;
 	finish(&b);
 	return true;
@@ -264,7 +267,8 @@ void tree_append_summary(const struct tree *tree, struct buf *out)
 	if (profile->end && !__builtin_sub_overflow(profile->end, profile->start, &duration))
 		buf_printf(out, ", %s for %s", units_time(profile->start).text,
 			   units_duration(duration).text);
-	buf_printf(out, ": %" PRId64 " %s", tree->nodes.items[0].total, tree->measure.unit);
+	buf_puts(out, ": ");
+	measure_append_amount(&tree->measure, tree->nodes.items[0].total, out);
 	if (tree->left_out)
 		buf_printf(out, ", without negative values of %" PRId64 " in all", tree->left_out);
 }

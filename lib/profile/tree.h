@@ -9,7 +9,8 @@
 #define TREE_GROUP 255 // A node's kind, for a process or a label.
 
 enum tree_flag {
-	TREE_FOLDED_NAMES = 1, // Spell names so that folded text can hold them.
+	TREE_FOLDED_NAMES = 1, // Spell names so that folded text can hold them, and count waits
+			       // in periods, not in time.
 	TREE_SAMPLE_NODES = 2, // Fill in sample_nodes.
 	TREE_ONLY_POSITIVE = 4, // Leave out negative values, which a flame graph cannot draw.
 };

@@ -11,7 +11,29 @@ struct view {
 	bool drop_series;
 	const char *event; // Keep only the samples of events with this name.
 	bool no_inline; // Take inlined frames out of the stacks.
+	// docs/waiting.md has these two.
+	int64_t min_wait;
+	const char *while_waiting_in; // Only merge_conclude() does its work.
 };
+
+// Takes the value of min_wait or while_waiting_in as it was typed; NULL leaves the view alone.
+bool view_set_min_wait(struct view *view, const char *text, struct error *err);
+bool view_set_while_waiting_in(struct view *view, const char *text, struct error *err);
+
+static inline bool view_asks_of_waits(const struct view *view)
+{
+	return view->min_wait || view->while_waiting_in;
+}
+
+// Whether it can judge a wait only by all of its pieces, and so not one profile at a time.
+bool view_needs_whole_waits(const struct view *view);
+
+// What a reader of the result most likely wants as output_options.usual_event, or NULL.
+const char *view_usual_event(const struct view *view);
+
+// The part of its selector that can be applied beforehand with while_waiting_in, as text that the
+// caller frees; or NULL for all.
+char *view_wide_selector(const struct view *view);
 
 struct merge;
 
@@ -21,13 +43,25 @@ void merge_destroy(struct merge *merge); // Accepts NULL.
 // Copies what the view keeps of `from`, and only the rows that this needs. Series, spans and gaps
 // are cut to the range. The profile's own labels move onto its processes, series, spans and gaps,
 // so that they still select and group after the merge. Samples within its spans gain the label
-// `span`: see span_labels.h. Where profiles give one event different
+// `span`: see span_labels.h. Waits are cut at the ends of the range and of spans, and their pieces
+// are joined. Where profiles give one event different
 // periods, the result has the shortest. Fails past PROFILE_MAX_EVENTS, or with EINVAL for a regular
 // expression that takes too many steps; the merge is then good only for merge_destroy().
 bool merge_add(struct merge *merge, const struct profile *from, struct error *err);
 
-// The result so far, for profile_bytes() and the like.
+// The result so far, but for the waits that are in pieces.
 const struct profile *merge_peek(const struct merge *merge);
+size_t merge_bytes(const struct merge *merge); // Of memory, with those.
+
+// Whether later profiles could tell more of a wait, even from beyond the range.
+bool merge_has_open_waits(struct merge *merge);
 
 // Ends the merge and frees it. The caller owns the result, whose kind is PROFILE_MERGED.
 NEVER_NULL struct profile *merge_finish(struct merge *merge);
+
+// The same for a view that a user gave, which can still fail: see meanwhile.h. It frees the merge
+// either way. NULL means *err is set.
+struct profile *merge_conclude(struct merge *merge, struct error *err);
+
+// A merge of one profile.
+struct profile *view_apply(const struct view *view, const struct profile *from, struct error *err);

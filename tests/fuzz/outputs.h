@@ -8,6 +8,23 @@
 
 #define FUZZ_MEMORY (16 * MIB)
 
+static inline void exercise_waits(const struct profile *profile)
+{
+	const struct view views[] = {
+		{ profile->start + 5, profile->end - 5, .min_wait = 1000 },
+		{ .while_waiting_in = "*e*" },
+		{ .while_waiting_in = "absent" },
+	};
+	const struct output_options options = { .usual_event = "off_cpu" };
+	struct error err;
+	for (size_t i = 0; i < ARRAY_SIZE(views); i++) {
+		SCOPED(buf_deinit) struct buf out = { 0 };
+		SCOPED(profile_release) struct profile *part = view_apply(&views[i], profile, &err);
+		if (part && output_format_named("top", &err)->write(part, &options, &out, &err))
+			spikes_write_json(part, &options, &out, &err);
+	}
+}
+
 // It goes through a view and into every format, and what perfsnap can read, it reads back.
 static inline void exercise_outputs(const struct profile *profile)
 {
@@ -20,6 +37,9 @@ static inline void exercise_outputs(const struct profile *profile)
 	struct merge *merge = merge_create(&(struct view){ .drop_times = true, .no_inline = true });
 	merge_add(merge, profile, &err);
 	profile_destroy(merge_finish(merge));
+	if (wait_event(profile) != WAIT_NO_EVENT && profile->start >= 0 && profile->end > 10 &&
+	    profile->start < profile->end - 10)
+		exercise_waits(profile);
 	SCOPED(buf_deinit) struct buf spikes = { 0 };
 	spikes_write_json(profile, &(struct output_options){ 0 }, &spikes, &err);
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {

@@ -59,6 +59,9 @@ class Sample:
     labels: dict = dataclasses.field(default_factory=dict)  # Of the process.
     event: str = "cpu-clock"
     weight: int = 10 * MS
+    count: int = 1
+    own_labels: dict = dataclasses.field(default_factory=dict)  # Of the sample.
+    parent_pid: int = 0
 
     @property
     def names(self):
@@ -90,7 +93,7 @@ class Snapshot:
     strings: list = dataclasses.field(default_factory=list)  # Only when read.
     name: str = ""
     reason: str = ""
-    spans: list = dataclasses.field(default_factory=list)  # (name, start, end); only when read.
+    spans: list = dataclasses.field(default_factory=list)  # (name, start, end)
 
 
 def deltas(values):
@@ -127,7 +130,7 @@ def to_message(snapshot):
         return stack
 
     def thread_of(s):
-        process = add(processes, (s.pid, text(s.process), label_set(s.labels)))
+        process = add(processes, (s.pid, text(s.process), label_set(s.labels), s.parent_pid))
         return add(threads, (process, s.tid, text(s.thread or s.process)))
 
     def ticks(time):
@@ -139,15 +142,21 @@ def to_message(snapshot):
         event = out.events.add(name=text(name), unit=text("nanoseconds"), period=snapshot.period)
         rows = [
             (thread_of(s), ticks(s.time or snapshot.start), stack_of(s), s.weight)
+            + (s.count, label_set(s.own_labels))
             for s in snapshot.samples
             if s.event == name
         ]
-        fill(event, sorted(rows), "thread_delta ticks_delta stack weight")
+        fill(event, sorted(rows), "thread_delta ticks_delta stack weight count labels")
+        for column, default in ("count", 1), ("labels", 0):
+            if set(getattr(event, column)) == {default}:
+                event.ClearField(column)
     for s in snapshot.series:
         series = out.series.add(name=text(s.name), unit=text(s.unit), labels=label_set(s.labels))
         fill(series, [(ticks(time), value) for time, value in s.points], "ticks_delta value")
     for reason, start, end in snapshot.gaps:
         out.gaps.add(name=text(reason), start_unix_ns=start, end_unix_ns=end)
+    for name, start, end in snapshot.spans:
+        out.spans.add(name=text(name), start_unix_ns=start, end_unix_ns=end)
     for name, count in snapshot.losses.items():
         out.losses.add(name=text(name), count=count)
     out.notices.extend(text(notice) for notice in snapshot.notices)
@@ -158,7 +167,7 @@ def to_message(snapshot):
     fill(out.functions, functions, "name file")
     fill(out.frames, frames, "module address_delta function_delta line kind flags")
     fill(out.stacks, [(i - p, f) for (p, f), i in stacks.items()], "parent_distance frame_delta")
-    fill(out.processes, processes, "pid name labels")
+    fill(out.processes, processes, "pid name labels parent_pid")
     fill(out.threads, threads, "process tid name")
     out.strings.extend(s.encode() for s in strings)
     return out
@@ -195,7 +204,7 @@ def decode(data):
     stacks = [[]]
     for distance, frame in rows_of(m.stacks, "parent_distance frame_delta"):
         stacks.append(stacks[-distance] + [frames[frame]])
-    processes = [(0, 0, 0), *rows_of(m.processes, "pid name labels")]
+    processes = [(0, 0, 0, 0), *rows_of(m.processes, "pid name labels parent_pid")]
     threads = [(0, 0, 0), *rows_of(m.threads, "process tid name")]
 
     out = Snapshot(m.start_unix_ns, m.end_unix_ns, [], sets[m.labels], sets[m.attributes])
@@ -203,13 +212,14 @@ def decode(data):
     out.name, out.reason = text[m.name], text[m.reason]
     out.period = m.events[0].period if m.events else 0
     for e in m.events:
-        columns = "stack thread_delta ticks_delta weight"
-        for stack, thread, ticks, weight in rows_of(e, columns, weight=e.period):
+        columns = "stack thread_delta ticks_delta weight count labels"
+        for stack, thread, ticks, *size, own in rows_of(e, columns, weight=e.period, count=1):
             process, tid, thread_name = threads[thread]
-            pid, name, labels = processes[process]
+            pid, name, labels, parent = processes[process]
             who = (text[name], pid, tid, text[thread_name], sets[labels])
             time = out.start + ticks * m.tick_ns
-            out.samples.append(Sample(stacks[stack], time, *who, text[e.name], weight))
+            what = (text[e.name], *size, sets[own], parent)
+            out.samples.append(Sample(stacks[stack], time, *who, *what))
     for s in m.series:
         points = [(out.start + t * m.tick_ns, v) for t, v in rows_of(s, "ticks_delta value")]
         out.series.append(Series(text[s.name], text[s.unit], sets[s.labels], points))

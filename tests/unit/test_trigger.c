@@ -11,6 +11,8 @@
 #include "agent/trigger/rule.h"
 #include "agent/trigger/spans.h"
 #include "profile/snapshot.h"
+#include "profile/view.h"
+#include "profile/waiting.h"
 #include "tests/unit/sketch.h"
 #include "tests/unit/temp_folder.h"
 
@@ -214,6 +216,68 @@ TEST(a_long_window_gives_up_detail_but_no_weight)
 	history_destroy(history);
 }
 
+// Thread 1 is in one wait from `began` to `ended`, which "waker" ends. Thread 2 waits for 1 ms in
+// every 2.
+static void add_waits(struct history *history, int64_t start, int64_t began, int64_t ended)
+{
+	SCOPED(profile_release) struct profile *p = profile_create();
+	p->start = start;
+	p->end = start + PIECE;
+	profile_event(p, WAIT_EVENT, "nanoseconds", SKETCH_PERIOD);
+	struct profile_sample wait = { MAX(start, began), .count = 1 };
+	wait.weight = MIN(p->end, ended) - wait.time;
+	wait.thread = profile_thread(p, (struct profile_thread){ .tid = 1 });
+	wait.labels = wait_label_with_time(
+		p, sketch_labels(p, ended > p->end ? WAIT_OPEN "=1" : WAIT_WAKER "=waker"),
+		WAIT_BEGAN, began);
+	if (wait.weight > 0)
+		vec_push(&p->samples, wait);
+	uint32_t thread = profile_thread(p, (struct profile_thread){ .tid = 2 });
+	for (int64_t time = start; time < p->end; time += 2 * MILLISECOND)
+		vec_push(&p->samples, (struct profile_sample){ time, MILLISECOND, 1, 0, thread });
+	store_piece(history, p, true);
+}
+
+static int64_t weigh_waits(const struct profile *p, int64_t min_wait, const char *select)
+{
+	struct error err;
+	SCOPED(selector_release) struct selector *selector = selector_create(select, &err);
+	SCOPED(profile_release)
+	struct profile *part =
+		view_apply(&(struct view){ .selector = selector, .min_wait = min_wait }, p, &err);
+	require(part);
+	return weight_of(part);
+}
+
+TEST(a_window_clips_its_waits_and_knows_how_they_ended)
+{
+	struct history *history = history_create(&(struct history_config){ ".", HOUR, GIB, GIB });
+	int64_t start = millisecond_floor(clock_wall()) - HOUR / 2, length = 3 * PIECE;
+	for (int64_t time = start; time < start + 4 * PIECE; time += PIECE)
+		add_waits(history, time, start + SECOND, start + SECOND + length);
+	int64_t since = start + PIECE + SECOND;
+	SCOPED(profile_release) struct profile *p = extract(history, since, since + SECOND, GIB);
+	assert_int_equal(weight_of(p), SECOND + SECOND / 2);
+	assert_int_equal(weigh_waits(p, length, "waker=waker"), SECOND);
+	assert_int_equal(weigh_waits(p, length + 1, ""), 0);
+	history_destroy(history);
+}
+
+TEST(coarsening_adds_up_short_waits_and_keeps_long_ones)
+{
+	struct history *history = history_create(&(struct history_config){ ".", HOUR, GIB, GIB });
+	int64_t start = millisecond_floor(clock_wall()) - HOUR / 2, length = 12 * PIECE;
+	for (int64_t time = start; time < start + length; time += PIECE)
+		add_waits(history, time, start + SECOND, start + length - SECOND);
+	SCOPED(profile_release) struct profile *p = extract(history, start, start + length, MIB);
+	require(profile_label_value(p, p->attributes, PROFILE_TIME_STEP));
+	assert_true(p->samples.count < 5000);
+	assert_int_equal(weight_of(p), length / 2 + length - 2 * SECOND);
+	assert_int_equal(weigh_waits(p, 2 * MILLISECOND, "waker=waker"), length - 2 * SECOND);
+	assert_int_equal(weigh_waits(p, 2 * MILLISECOND, "tid=2"), 0);
+	history_destroy(history);
+}
+
 TEST(spans_of_one_name_are_each_joined_across_pieces)
 {
 	struct history *history = history_create(&(struct history_config){ ".", HOUR, GIB, GIB });
@@ -246,6 +310,10 @@ int main(void)
 		cmocka_unit_test_setup_teardown(old_pieces_go_unless_they_are_held,
 						temp_folder_enter, temp_folder_leave),
 		cmocka_unit_test_setup_teardown(a_history_that_cannot_be_written_stays_in_memory,
+						temp_folder_enter, temp_folder_leave),
+		cmocka_unit_test_setup_teardown(a_window_clips_its_waits_and_knows_how_they_ended,
+						temp_folder_enter, temp_folder_leave),
+		cmocka_unit_test_setup_teardown(coarsening_adds_up_short_waits_and_keeps_long_ones,
 						temp_folder_enter, temp_folder_leave),
 		cmocka_unit_test_setup_teardown(spans_of_one_name_are_each_joined_across_pieces,
 						temp_folder_enter, temp_folder_leave),

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "profile/view.h"
+#include "profile/waiting.h"
 #include "sketch.h"
 #include "unit.h"
 
@@ -216,11 +217,15 @@ static void reckon(const struct profile *p, const struct view *view, const char 
 		const char *own = NULL;
 		for (size_t i = 0; i < ARRAY_SIZE(sets) && !own; i++)
 			own = profile_label_value(p, sets[i], "pod");
-		if (sample->event != event || sample->time < view->since ||
-		    (view->until && sample->time >= view->until) ||
+		int64_t length = event == wait_event(p)
+					 ? MAX(sample->weight / (int64_t)sample->count, 1)
+					 : 1;
+		int64_t from = MAX(view->since - sample->time, 0);
+		int64_t to = view->until ? MIN(view->until - sample->time, length) : length;
+		if (sample->event != event || from >= to ||
 		    (pod && strcmp(own ? own : "", pod) != 0))
 			continue;
-		sum->weight += sample->weight;
+		sum->weight += sample->weight * to / length - sample->weight * from / length;
 		sum->count += (sample->weight < 0 ? -1 : 1) * (int64_t)sample->count;
 	}
 }
@@ -268,9 +273,13 @@ TEST(totals_hold_under_every_view)
 			reckon(inputs[i], &view, pod, event, &sum);
 		double scaled =
 			kind.period ? (double)sum.weight / (double)kind.period : (double)sum.count;
+		// A wait counts in each span that it crosses.
+		bool countable = event != wait_event(inputs[0]) ||
+				 two->spans.count + inputs[2]->spans.count == 0;
 		if (folded_total(seen, options, "period") != sum.weight ||
-		    folded_total(seen, options, "samples") != sum.count ||
-		    fabs((double)folded_total(seen, options, NULL) - scaled) > 0.500001)
+		    (countable &&
+		     (folded_total(seen, options, "samples") != sum.count ||
+		      fabs((double)folded_total(seen, options, NULL) - scaled) > 0.500001)))
 			fail_msg("seed %" PRIu64, seed);
 		for (size_t i = 0; i < ARRAY_SIZE(inputs); i++)
 			profile_destroy(inputs[i]);

@@ -42,7 +42,7 @@ bool convert_inputs(struct flags *flags, const struct options *options,
 	if (conversion.err.code || !gather_finish(gather, &profile, &conversion.err))
 		log_error("%s", conversion.err.text);
 	// What could not be read at all must not take the place of a good file.
-	return profile && (whole || profile->samples.count) && flags_emit(flags, profile) && whole;
+	return profile && (whole || profile->samples.count) && flags_write(flags, profile) && whole;
 }
 
 // A mistyped path would otherwise show only as missing names.

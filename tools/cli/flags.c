@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "profile/grouping.h"
 #include "profile/measure.h"
+#include "profile/sample_key.h"
 #include "tools/cli/destination.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/report.h"
@@ -24,7 +25,11 @@ void flags_init(struct flags *flags)
 			{ "group-by", OPTION_TEXT, &flags->output.group_by, "LABELS",
 			  "put a frame at the root for each of pid, tid, thread, event or any label" },
 			{ "event", OPTION_TEXT, &flags->output.event, "NAME|all",
-			  "the event to show (default: the first with samples)" },
+			  "the event to show, such as off_cpu (default: the first with samples)" },
+			{ "min-wait", OPTION_TEXT, &flags->min_wait, "D",
+			  "show off-CPU time, and only the waits that lasted this long" },
+			{ "while-waiting-in", OPTION_TEXT, &flags->while_waiting_in, "FUNCTION",
+			  "show what the rest of a job did while a thread waited in this function" },
 		},
 		.output_table = {
 			{ "format", OPTION_TEXT, &flags->format_name, "FORMAT",
@@ -44,11 +49,14 @@ void flags_init(struct flags *flags)
 		},
 		.rows = -1,
 	};
+	for (flags->wait_table = flags->view_table; strcmp(flags->wait_table->name, "event") != 0;)
+		flags->wait_table++;
 }
 
 void flags_deinit(struct flags *flags)
 {
 	selector_destroy(flags->selector);
+	free(flags->agent_select);
 }
 
 static bool resolve_time(const char *text, int64_t now, int64_t *time, struct error *err)
@@ -75,6 +83,14 @@ static bool resolve_view(struct flags *flags, struct error *err)
 		if (!view->selector)
 			return false;
 	}
+	if (!view_set_min_wait(view, flags->min_wait, err))
+		return error_wrap(err, "--min-wait");
+	if (!view_set_while_waiting_in(view, flags->while_waiting_in, err))
+		return error_wrap(err, "--while-waiting-in");
+	flags->output.usual_event = view_usual_event(view);
+	if (flags->select)
+		flags->agent_select = view->while_waiting_in ? view_wide_selector(view)
+							     : mem_string(flags->select);
 	SCOPED(grouping_deinit) struct grouping grouping = { 0 };
 	return grouping_init(&grouping, flags->output.group_by, false, err);
 }
@@ -140,7 +156,45 @@ bool flags_check_destination(const struct flags *flags)
 
 bool flags_filter(const struct flags *flags)
 {
-	return flags->view.since || flags->view.until || flags->view.selector;
+	return flags->view.since || flags->view.until || flags->view.selector ||
+	       view_asks_of_waits(&flags->view);
+}
+
+bool flags_need_times(const struct flags *flags)
+{
+	return flags->format->shows_times || view_asks_of_waits(&flags->view);
+}
+
+// Returns whether it has said all that there is to say of the events.
+static bool report_waits(const struct flags *flags, const struct measure *measure, size_t sampled)
+{
+	const struct profile *profile = measure->profile;
+	uint32_t waits = wait_event(profile);
+	struct profile_sample sum = { 0 };
+	vec_each(sample, &profile->samples)
+		if (sample->event == waits)
+			sample_add(&sum, sample);
+	if (flags->view.while_waiting_in && !sampled)
+		log_warning("no other thread of the job was recorded during those waits");
+	else if (flags->view.while_waiting_in)
+		return measure->by_default;
+	else if (flags->view.min_wait && waits == WAIT_NO_EVENT && sampled)
+		log_warning("there is no off-CPU time for --min-wait to filter; `perfsnap record` "
+			    "and --off-cpu capture it");
+	else if (flags->view.min_wait && waits != WAIT_NO_EVENT && !sum.count)
+		log_warning("no wait%s lasted %s",
+			    flags->select ? " that matches the selector" : "",
+			    units_duration(flags->view.min_wait).text);
+	else if (!sum.count || !measure->by_default || flags->format->every_event)
+		return false;
+	else if (measure->waits == WAIT_NO_EVENT && sampled == 2)
+		log_info("showing %s; there is also %s of off-CPU time: see --event " WAIT_EVENT,
+			 measure->event, units_duration(sum.weight).text);
+	else if (sampled == 1 && !flags->view.min_wait)
+		log_info("showing off-CPU time, since there are no other samples");
+	else
+		return flags->view.min_wait;
+	return true;
 }
 
 static void report_events(const struct flags *flags, const struct measure *measure)
@@ -150,6 +204,8 @@ static void report_events(const struct flags *flags, const struct measure *measu
 		sampled += measure->sampled[i];
 		shown += measure->sampled[i] && measure->shown[i];
 	}
+	if (report_waits(flags, measure, sampled))
+		return;
 	SCOPED(buf_deinit) struct buf names = { 0 };
 	measure_append_events(measure, &names);
 	if (!sampled && flags_filter(flags))
@@ -167,11 +223,13 @@ static void report_events(const struct flags *flags, const struct measure *measu
 			 buf_text(&names));
 }
 
-// Samples get the label `span` in a merge, which a lone snapshot has not been through.
+// Samples get the label `span`, and pieces of waits their waker, in a merge, which a lone snapshot
+// has not been through.
 static bool write_labelled(const struct flags *flags, const struct profile *profile,
 			   struct buf *out, struct error *err)
 {
-	if (!flags->output.group_by || !profile->spans.count || profile->kind == PROFILE_MERGED)
+	if (!flags->output.group_by || profile->kind == PROFILE_MERGED ||
+	    (!profile->spans.count && wait_event(profile) == WAIT_NO_EVENT))
 		return flags->format->write(profile, &flags->output, out, err);
 	struct merge *merge = merge_create(&(struct view){ 0 });
 	bool ok = merge_add(merge, profile, err);
@@ -179,7 +237,7 @@ static bool write_labelled(const struct flags *flags, const struct profile *prof
 	return ok && flags->format->write(labelled, &flags->output, out, err);
 }
 
-bool flags_emit(const struct flags *flags, const struct profile *profile)
+bool flags_write(const struct flags *flags, const struct profile *profile)
 {
 	struct error err;
 	struct measure measure;
@@ -196,4 +254,23 @@ bool flags_emit(const struct flags *flags, const struct profile *profile)
 	report_losses(profile);
 	report_events(flags, &measure);
 	return true;
+}
+
+bool flags_emit(const struct flags *flags, const struct profile *profile)
+{
+	if (!view_asks_of_waits(&flags->view))
+		return flags_write(flags, profile);
+	// The range has been cut already, and by the clock that stamped the samples.
+	struct view view = flags->view;
+	view.since = view.until = 0;
+	view.selector = view.while_waiting_in ? view.selector : NULL;
+	view.drop_times = !flags->format->shows_times;
+	struct error err;
+	SCOPED(profile_release) struct profile *part = view_apply(&view, profile, &err);
+	if (part)
+		return flags_write(flags, part);
+	progress_hide();
+	report_notices(profile, flags->all_notices);
+	log_error("%s", err.text);
+	return false;
 }

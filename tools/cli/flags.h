@@ -6,7 +6,7 @@
 //	if (!flags_resolve(&flags))
 //		return EXIT_USAGE;
 //	... merge through flags.view ...
-//	return flags_emit(&flags, profile) ? EXIT_SUCCESS : EXIT_FAILURE;
+//	return flags_write(&flags, profile) ? EXIT_SUCCESS : EXIT_FAILURE;
 #pragma once
 
 #include "base/options.h"
@@ -15,10 +15,12 @@
 #include "profile/view.h"
 
 struct flags {
-	struct option_spec view_table[6], output_table[7];
+	struct option_spec view_table[8], output_table[7];
+	const struct option_spec
+		*wait_table; // The end of view_table, for `record`: --event and on.
 
 	// As typed, or NULL. What is set before options_parse() is the default.
-	const char *since, *until, *select, *format_name, *path;
+	const char *since, *until, *select, *format_name, *path, *min_wait, *while_waiting_in;
 	int64_t rows;
 	struct output_options output;
 	bool all_notices; // Report each notice, and not only the first few.
@@ -27,6 +29,7 @@ struct flags {
 	// Set by flags_resolve().
 	struct view view;
 	struct selector *selector;
+	char *agent_select; // As much of the selector as an agent may apply, or NULL.
 	const struct output_format *format;
 };
 
@@ -47,6 +50,12 @@ bool flags_check_destination(const struct flags *flags);
 // Whether the view can leave anything out.
 bool flags_filter(const struct flags *flags);
 
+// Whether a profile for flags_emit() must have its samples' times.
+bool flags_need_times(const struct flags *flags);
+
+// As flags_write(), for a profile that has yet to go through --min-wait and --while-waiting-in.
+bool flags_emit(const struct flags *flags, const struct profile *profile);
+
 // Writes a profile that has been through the view, and tells standard error what its reader should
 // know: notices, losses, the event chosen, or that there are no samples. A failure has been logged.
-bool flags_emit(const struct flags *flags, const struct profile *profile);
+bool flags_write(const struct flags *flags, const struct profile *profile);

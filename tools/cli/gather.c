@@ -55,7 +55,7 @@ static struct window window_of(struct gather *gather, const struct profile *prof
 
 static bool check_memory(const struct gather *gather, struct error *err)
 {
-	return profile_bytes(merge_peek(gather->merge)) + gather->copy_bytes <= INPUT_MAX_MEMORY ||
+	return merge_bytes(gather->merge) + gather->copy_bytes <= INPUT_MAX_MEMORY ||
 	       error_set(err, EFBIG,
 			 "the inputs together need more than the limit of %s of memory; narrow "
 			 "them with --since, --until or --select",
@@ -124,8 +124,9 @@ bool gather_finish(struct gather *gather, struct profile **result, struct error 
 		*result = gather->first;
 		gather->first = NULL;
 	} else if (gather->added) {
-		*result = merge_finish(gather->merge);
+		*result = merge_conclude(gather->merge, err);
 		gather->merge = NULL;
+		return *result;
 	}
 	return true;
 }

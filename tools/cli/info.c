@@ -5,6 +5,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/sample_key.h"
+#include "profile/waiting.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/destination.h"
 #include "tools/cli/inputs.h"
@@ -55,10 +57,36 @@ static void describe_events(const struct profile *profile, json_t *info)
 							"samples", clamped(sums[i].samples),
 							"period", clamped(sums[i].weight),
 							"base_period", (json_int_t)event->period));
-		all.samples += sums[i].samples;
+		all.samples += i == wait_event(profile) ? 0 : sums[i].samples;
 	}
 	json_object_set_new(info, "samples", clamped(all.samples));
 	json_object_set_new(info, "events", events);
+}
+
+static void describe_waits(const struct profile *profile, json_t *info)
+{
+	static const char *const kinds[] = { WAIT_SLEEP, WAIT_UNINTERRUPTIBLE, WAIT_RUN_QUEUE,
+					     WAIT_THROTTLED, "other" };
+	struct profile_sample sums[ARRAY_SIZE(kinds)] = { 0 };
+	uint32_t event = wait_event(profile);
+	if (event == WAIT_NO_EVENT)
+		return;
+	vec_each(sample, &profile->samples) {
+		if (sample->event != event)
+			continue;
+		const char *kind = profile_label_value(profile, sample->labels, WAIT_KIND);
+		size_t at = 0;
+		while (at + 1 < ARRAY_SIZE(kinds) && (!kind || strcmp(kind, kinds[at]) != 0))
+			at++;
+		sample_add(&sums[at], sample);
+	}
+	json_t *waits = json_object();
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (sums[i].count)
+			json_object_set_new(waits, kinds[i],
+					    json_pack("{so so}", "count", clamped(sums[i].count),
+						      "time_ns", clamped(sums[i].weight)));
+	json_object_set_new(info, "waits", waits);
 }
 
 static json_t *describe_series(const struct profile *profile)
@@ -127,6 +155,7 @@ static json_t *describe(const struct input *input)
 						       "start_unix_ns", (json_int_t)profile->start,
 						       "end_unix_ns", (json_int_t)profile->end));
 	describe_events(profile, info);
+	describe_waits(profile, info);
 	json_t *losses = json_object(), *notices = json_array();
 	vec_each(loss, &profile->losses)
 		json_object_set_new(losses, profile_text(profile, loss->name),
@@ -202,6 +231,10 @@ static void append_text(struct buf *out, const json_t *info)
 		buf_printf(out, "  event       %s: %" PRId64 " samples, period %" PRId64 " (%s)\n",
 			   text_of(item, "name"), number_of(item, "samples"),
 			   number_of(item, "period"), text_of(item, "unit"));
+	json_object_foreach(json_object_get(info, "waits"), key, item)
+		buf_printf(out, "  waits       %s: %s in %" PRId64 "\n", key,
+			   units_duration(number_of(item, "time_ns")).text,
+			   number_of(item, "count"));
 	json_array_foreach(json_object_get(info, "series"), at, item) {
 		buf_printf(out, "  series      %s", text_of(item, "name"));
 		append_labels(out, item);

@@ -62,7 +62,7 @@ int query_command(int argc, char **argv)
 	if (!source_open(&source))
 		return EXIT_USAGE;
 	SCOPED(profile_release) struct profile *profile = source_query(&source, &flags, name);
-	if (!profile || !flags_emit(&flags, profile))
+	if (!profile || !flags_write(&flags, profile))
 		return EXIT_FAILURE;
 	if (!profile->samples.count && !name)
 		say_what_is_held(source.client);

@@ -100,5 +100,7 @@ int top_command(int argc, char **argv)
 	struct profile *profile =
 		source.collector ? source_query(&source, &flags, name)
 				 : source_snapshot(&source, &flags, &(struct source_trigger){ 0 });
-	return profile && flags_emit(&flags, profile) ? EXIT_SUCCESS : EXIT_FAILURE;
+	return profile && (source.collector ? flags_write : flags_emit)(&flags, profile)
+		       ? EXIT_SUCCESS
+		       : EXIT_FAILURE;
 }

@@ -133,7 +133,8 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 {
 	struct output_options options = { .event = query_text(query, "event"),
 					  .value = "period",
-					  .group_by = query_text(query, "group_by") };
+					  .group_by = query_text(query, "group_by"),
+					  .usual_event = view_usual_event(&query->view) };
 	int64_t limit = DEFAULT_NODES;
 	if (!query_switch(query, "no_inline", &options.no_inline, err) ||
 	    !query_count(query, "max_nodes", MAX_NODES, &limit, err))
@@ -159,6 +160,7 @@ void api_flamegraph(void *context, const struct server_request *request, struct 
 {
 	query_serve(context, request, reply,
 		    (const char *[]){ "since", "until", "select", "name", "event", "group_by",
-				      "no_inline", "max_nodes", NULL },
+				      "no_inline", "max_nodes", "min_wait", "while_waiting_in",
+				      NULL },
 		    answer);
 }

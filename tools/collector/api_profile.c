@@ -28,7 +28,8 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 		return false;
 	struct output_options options = { .event = query_text(query, "event"),
 					  .value = query_text(query, "value"),
-					  .group_by = query_text(query, "group_by") };
+					  .group_by = query_text(query, "group_by"),
+					  .usual_event = view_usual_event(&query->view) };
 	bool times = format->shows_times;
 	if (!query_switch(query, "times", &times, err) ||
 	    !query_switch(query, "no_inline", &options.no_inline, err))
@@ -54,6 +55,7 @@ void api_profile(void *context, const struct server_request *request, struct ser
 {
 	query_serve(context, request, reply,
 		    (const char *[]){ "since", "until", "select", "name", "event", "value",
-				      "group_by", "no_inline", "format", "times", NULL },
+				      "group_by", "no_inline", "format", "times", "min_wait",
+				      "while_waiting_in", NULL },
 		    answer);
 }

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "profile/waiting.h"
 #include "tools/collector/json.h"
 #include "tools/collector/query.h"
 
@@ -19,6 +20,9 @@ struct timeline {
 	size_t steps;
 	struct profile *names; // Only its events are used.
 	VEC(int64_t *) weights; // For each of those events, one a step.
+	// What waits add to each step that they fill, as the change from the step before.
+	__int128_t *filling;
+	bool by_profile; // Whether the view can be applied to one profile at a time.
 	VEC(struct stretch) recorded; // They may overlap, and are in no order.
 };
 
@@ -74,9 +78,36 @@ static int64_t *coverage(struct timeline *t)
 	return covered;
 }
 
-static bool add_profile(void *context, struct profile *profile, struct error *err)
+static void add_wait(struct timeline *t, int64_t *row, const struct profile_sample *wait)
 {
-	struct timeline *t = context;
+	int64_t end = wait_end(wait);
+	size_t first = (size_t)((wait->time - t->start) / t->step);
+	size_t last = MIN((size_t)((MAX(end - 1, wait->time) - t->start) / t->step), t->steps - 1);
+	int64_t rest = wait->weight;
+	if (first < last) {
+		int64_t edge = t->start + (int64_t)(first + 1) * t->step;
+		int64_t head = wait_part(wait, wait->time, edge).weight;
+		int64_t each = first + 1 < last ? (int64_t)wait->count * t->step : 0;
+		total_add(&row[first], head);
+		t->filling[first + 1] += each;
+		t->filling[last] -= each;
+		rest -= head + each * (int64_t)(last - first - 1);
+	}
+	total_add(&row[last], rest);
+}
+
+static void fill_in_waits(struct timeline *t)
+{
+	uint32_t event = wait_event(t->names);
+	__int128_t level = 0;
+	for (size_t i = 0; event != WAIT_NO_EVENT && i < t->steps; i++) {
+		level += t->filling[i];
+		total_add(&t->weights.items[event][i], (int64_t)MIN(level, INT64_MAX));
+	}
+}
+
+static bool add_samples(struct timeline *t, const struct profile *profile, struct error *err)
+{
 	int64_t *rows[PROFILE_MAX_EVENTS];
 	for (size_t i = 0; i < profile->events.count; i++) {
 		const struct profile_event *event = &profile->events.items[i];
@@ -88,9 +119,28 @@ static bool add_profile(void *context, struct profile *profile, struct error *er
 			vec_push(&t->weights, mem_zeroed(t->steps, sizeof(int64_t)));
 		rows[i] = t->weights.items[at];
 	}
-	vec_each(sample, &profile->samples)
-		total_add(&rows[sample->event][(sample->time - t->start) / t->step],
-			  sample->weight);
+	uint32_t waits = wait_timed_event(profile);
+	vec_each(sample, &profile->samples) {
+		if (sample->event == waits)
+			add_wait(t, rows[waits], sample);
+		else
+			total_add(&rows[sample->event][(sample->time - t->start) / t->step],
+				  sample->weight);
+	}
+	return true;
+}
+
+static bool add_all_at_once(struct timeline *t, struct error *err)
+{
+	SCOPED(profile_release) struct profile *profile = query_merge(t->query, err);
+	return profile && add_samples(t, profile, err);
+}
+
+static bool add_profile(void *context, struct profile *profile, struct error *err)
+{
+	struct timeline *t = context;
+	if (t->by_profile && !add_samples(t, profile, err))
+		return false;
 	add_recorded(t, profile);
 	size_t bytes = t->weights.count * t->steps * sizeof(int64_t) + vec_bytes(&t->recorded);
 	return query_check(t->query, bytes, err);
@@ -142,9 +192,15 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 				 units_duration(t.step).text, QUERY_MAX_STEPS);
 
 	t.names = profile_create();
-	bool ok = query_scan_outlines(query, add_profile, &t, err);
-	if (ok)
+	t.filling = mem_zeroed(t.steps, sizeof(*t.filling));
+	t.by_profile = !view_needs_whole_waits(view);
+	bool ok = query_scan_outlines(query, add_profile, &t, err) &&
+		  (t.by_profile || add_all_at_once(&t, err));
+	if (ok) {
+		fill_in_waits(&t);
 		write_timeline(&t, &reply->body);
+	}
+	free(t.filling);
 	vec_each(row, &t.weights)
 		free(*row);
 	vec_free(&t.weights);
@@ -156,5 +212,7 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 void api_timeline(void *context, const struct server_request *request, struct server_reply *reply)
 {
 	query_serve(context, request, reply,
-		    (const char *[]){ "since", "until", "select", "name", "step", NULL }, answer);
+		    (const char *[]){ "since", "until", "select", "name", "step", "min_wait",
+				      "while_waiting_in", NULL },
+		    answer);
 }

@@ -1,7 +1,10 @@
 #include "tools/collector/named.h"
 
 #include "base/text.h"
+#include "profile/pieces.h"
 #include "profile/selector.h"
+
+#define MAX_CUTS 1000000 // Of one snapshot's waits. Further ones go by their starts.
 
 // A stretch of one host's time that has been given.
 struct claim {
@@ -36,6 +39,41 @@ static bool is_claimed(const claim_list *claims, uint64_t host, int64_t time)
 	return false;
 }
 
+// Where the claim, or the lack of one, that holds at `time` ends.
+static int64_t next_change(const claim_list *claims, uint64_t host, int64_t time)
+{
+	int64_t next = INT64_MAX;
+	vec_each(claim, claims) {
+		if (claim->host == host && claim->end > time)
+			next = MIN(next, claim->start > time ? claim->start : claim->end);
+	}
+	return next;
+}
+
+// Cuts each wait where claims start and end, so that it is claimed or not as a whole.
+static void cut_waits(struct profile *profile, const claim_list *claims, const uint64_t *hosts)
+{
+	uint32_t waits = claims->count ? wait_timed_event(profile) : WAIT_NO_EVENT;
+	size_t most = profile->samples.count + MAX_CUTS;
+	for (size_t i = 0; i < profile->samples.count && profile->samples.count < most; i++) {
+		struct profile_sample wait = profile->samples.items[i];
+		if (wait.event != waits)
+			continue;
+		int64_t cut = next_change(claims, hosts[wait.thread], wait.time);
+		if (cut >= wait_end(&wait))
+			continue;
+		struct piece first = piece_of(profile, &wait), rest = first;
+		wait.labels = wait_lasting_labels(profile, wait.labels);
+		first.sample = wait_part(&wait, wait.time, cut);
+		first.open = true;
+		first.sample.labels = piece_labels(profile, &first);
+		rest.sample = wait_part(&wait, cut, wait_end(&wait));
+		rest.sample.labels = piece_labels(profile, &rest);
+		profile->samples.items[i] = first.sample;
+		vec_push(&profile->samples, rest.sample);
+	}
+}
+
 static bool visit_unclaimed(void *context, struct profile *profile, struct error *err)
 {
 	struct scan *scan = context;
@@ -49,6 +87,7 @@ static bool visit_unclaimed(void *context, struct profile *profile, struct error
 		    map_get(&present, claim->host))
 			vec_push(&rivals, *claim);
 
+	cut_waits(profile, &rivals, hosts);
 	size_t kept = 0;
 	vec_each(sample, &profile->samples)
 		if (!is_claimed(&rivals, hosts[sample->thread], sample->time))

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "profile/waiting.h"
 #include "tools/collector/json.h"
 #include "tools/collector/named.h"
 
@@ -113,6 +114,10 @@ static bool run(struct query *query, query_answer *answer, struct server_reply *
 	}
 	query->view.selector = selector;
 	query->name = query_text(query, "name");
+	if (!view_set_min_wait(&query->view, query_text(query, "min_wait"), err))
+		return error_wrap(err, "min_wait");
+	if (!view_set_while_waiting_in(&query->view, query_text(query, "while_waiting_in"), err))
+		return error_wrap(err, "while_waiting_in");
 	return read_range(query, err) && query_check(query, 0, err) && answer(query, reply, err);
 }
 
@@ -180,11 +185,10 @@ bool query_check(const struct query *query, size_t bytes, struct error *err)
 	return true;
 }
 
-static bool scan(const struct query *query, store_profile_visitor *visit, void *context,
-		 struct error *err)
+static bool scan(const struct query *query, int64_t since, int64_t until,
+		 store_profile_visitor *visit, void *context, struct error *err)
 {
 	struct store *store = query->collector->store;
-	int64_t since = query->view.since, until = query_until(query);
 	return query->name ? named_scan(store, query->name, since, until, visit, context, err)
 			   : store_scan(store, since, until, visit, context, err);
 }
@@ -198,14 +202,28 @@ static bool merge_one(void *context, struct profile *profile, struct error *err)
 {
 	struct merging *merging = context;
 	return merge_add(merging->merge, profile, err) &&
-	       query_check(merging->query, profile_bytes(merge_peek(merging->merge)), err);
+	       query_check(merging->query, merge_bytes(merging->merge), err);
+}
+
+// Of the snapshots after the range, which tell how its last waits ended.
+static bool merge_later(void *context, struct profile *profile, struct error *err)
+{
+	struct merging *merging = context;
+	if (profile->start >= merging->query->view.until && wait_event(profile) != WAIT_NO_EVENT)
+		return merge_one(context, profile, err);
+	return query_check(merging->query, 0, err);
 }
 
 struct profile *query_merge(const struct query *query, struct error *err)
 {
 	struct merging merging = { query, merge_create(&query->view) };
-	if (scan(query, merge_one, &merging, err))
-		return merge_finish(merging.merge);
+	int64_t until = query_until(query), further;
+	bool ok = scan(query, query->view.since, until, merge_one, &merging, err);
+	if (ok && !query->name && merge_has_open_waits(merging.merge) &&
+	    !__builtin_add_overflow(until, MAX(query->view.min_wait, WAIT_LOOK_AHEAD), &further))
+		ok = scan(query, until, further, merge_later, &merging, err);
+	if (ok)
+		return merge_conclude(merging.merge, err);
 	merge_destroy(merging.merge);
 	return NULL;
 }
@@ -221,7 +239,10 @@ static bool outline_one(void *context, struct profile *profile, struct error *er
 	struct outlining *outlining = context;
 	vec_each(sample, &profile->samples)
 		sample->stack = 0;
-	struct merge *merge = merge_create(&outlining->query->view);
+	struct view view = outlining->query->view;
+	view.min_wait = 0;
+	view.while_waiting_in = NULL;
+	struct merge *merge = merge_create(&view);
 	if (!merge_add(merge, profile, err)) {
 		merge_destroy(merge);
 		return false;
@@ -233,5 +254,6 @@ static bool outline_one(void *context, struct profile *profile, struct error *er
 bool query_scan_outlines(const struct query *query, store_profile_visitor *visit, void *context,
 			 struct error *err)
 {
-	return scan(query, outline_one, &(struct outlining){ query, visit, context }, err);
+	return scan(query, query->view.since, query_until(query), outline_one,
+		    &(struct outlining){ query, visit, context }, err);
 }

@@ -9,7 +9,7 @@
 struct query {
 	struct collector *collector;
 	const struct server_request *request;
-	struct view view; // From since, until and select.
+	struct view view; // From since, until, select, min_wait and while_waiting_in.
 	const char *name; // Of the named snapshots to read instead of the regular ones, or NULL.
 	int64_t now; // Wall clock.
 	int64_t deadline; // Monotonic.
@@ -50,7 +50,8 @@ static inline int64_t query_until(const struct query *query)
 // The snapshots, merged through the view. NULL means *err is set.
 struct profile *query_merge(const struct query *query, struct error *err);
 
-// Like store_scan(), but each profile has been through the view, and has no stacks.
+// Like store_scan(), but each profile has been through the view's range and selector, and has no
+// stacks.
 bool query_scan_outlines(const struct query *query, store_profile_visitor *visit, void *context,
 			 struct error *err);
 

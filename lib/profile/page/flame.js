@@ -21,7 +21,7 @@ function prepareCanvas(canvas) {
 
 class Flame {
   /**
-   * @param {ProfileData} data
+   * @param {ProfileView} data
    * @param {HTMLCanvasElement} canvas In a spacer, in an element that scrolls.
    */
   constructor(data, canvas) {
@@ -69,6 +69,12 @@ class Flame {
     this.own = this.own.map((_, node) => (range ? 0 : this.data.nodes[3 * node + 2]));
     for (let at = 0; range && at < cells.length; at += 3) {
       if (cells[at] >= range.from && cells[at] < range.to) this.own[cells[at + 1]] += cells[at + 2];
+    }
+    const stretches = this.data.timeline?.stretches ?? [];
+    for (let at = 0; range && at < stretches.length; at += 4) {
+      const [from, to, node, value] = stretches.slice(at, at + 4);
+      const shared = Math.min(to, range.to) - Math.max(from, range.from);
+      if (shared > 0) this.own[node] += (value * shared) / (to - from);
     }
     this.totals.set(this.own);
     for (let node = this.totals.length - 1; node > 0; node--) {

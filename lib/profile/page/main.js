@@ -21,7 +21,8 @@ const say = (id, text) => {
 /** @type {unknown} */
 const parsed = JSON.parse(element("profile", HTMLElement).textContent ?? "");
 const profile = /** @type {ProfileData} */ (parsed);
-const flame = new Flame(profile, element("flame", HTMLCanvasElement));
+const views = [profile, ...profile.others];
+let flame = new Flame(profile, element("flame", HTMLCanvasElement));
 const searchBox = element("search", HTMLInputElement);
 const timeline =
   profile.timeline &&
@@ -33,14 +34,22 @@ const timeline =
   );
 
 /** @param {number} value */
+function quantity(value) {
+  if (!flame.data.asTime) return `${Math.round(value).toLocaleString("en")} ${flame.data.unit}`;
+  const power = Math.min(Math.floor(Math.log10(Math.max(value, 1)) / 3), 3);
+  const number = (value / 1000 ** power).toLocaleString("en", { maximumSignificantDigits: 4 });
+  return `${number}${["ns", "µs", "ms", "s"][power]}`;
+}
+
+/** @param {number} value */
 function amount(value) {
   const share = flame.totals[0] ? (100 * value) / flame.totals[0] : 0;
-  return `${Math.round(value).toLocaleString("en")} ${profile.unit} (${share.toFixed(1)}%)`;
+  return `${quantity(value)} (${share.toFixed(1)}%)`;
 }
 
 /** @param {number} node */
 function describe(node) {
-  const name = profile.names[flame.nameId(node)];
+  const name = flame.data.names[flame.nameId(node)];
   say(
     "details",
     flame.totals[0]
@@ -66,7 +75,7 @@ function applyRange() {
     const { start, slot } = timeline.data;
     const from = new Date(start + range.from * slot).toISOString();
     const length = ((range.to - range.from) * slot) / 1000;
-    say("range", `${from} for ${length}s: ${Math.round(flame.totals[0])} ${profile.unit}`);
+    say("range", `${from} for ${length}s: ${quantity(flame.totals[0])}`);
   } else {
     say("range", "Drag to pick a range of time");
   }
@@ -80,13 +89,36 @@ function reset() {
   applyRange();
 }
 
+/** @param {ProfileView} view The range and the search stay as they are. */
+function showView(view) {
+  flame = new Flame(view, flame.canvas);
+  flame.setSearch(searchBox.value);
+  say("summary", view.summary);
+  if (timeline && view.timeline) {
+    const { cpuPerValue, waitPerValue } = view.timeline;
+    const threads = view.event === "off_cpu" ? "Threads waiting" : "Threads running or waiting";
+    const rate = waitPerValue ? threads : `${view.unit} per second`;
+    say("load-name", cpuPerValue ? "CPUs in use" : rate);
+    timeline.show(view.timeline);
+  }
+  applyRange();
+}
+
+function setUpEvents() {
+  const choice = element("event", HTMLSelectElement);
+  choice.hidden = views.length < 2;
+  for (const { event } of views) choice.add(new Option(event, event));
+  choice.addEventListener("change", () => {
+    showView(views[choice.selectedIndex]);
+  });
+}
+
 /** @param {Timeline} charts */
 function setUpTimeline(charts) {
-  const { series, seriesLeftOut, cpuPerValue } = charts.data;
+  const { series, seriesLeftOut } = profile;
   const choice = element("counter", HTMLSelectElement);
   element("timeline", HTMLElement).hidden = false;
   element("counters", HTMLElement).hidden = !series.length;
-  say("load-name", cpuPerValue ? "CPUs in use" : `${profile.unit} per second`);
   for (const [name, unit] of new Map(series.map(({ name, unit }) => [name, unit]))) {
     choice.add(new Option(unit ? `${name} (${unit})` : name, name));
   }
@@ -136,7 +168,7 @@ function listen() {
 }
 
 say("title", document.title);
-say("summary", profile.summary);
+setUpEvents();
 if (timeline) setUpTimeline(timeline);
 for (const note of profile.notes) {
   element("notes", HTMLElement).append(
@@ -144,4 +176,5 @@ for (const note of profile.notes) {
   );
 }
 listen();
+showView(profile);
 reset();

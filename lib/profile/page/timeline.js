@@ -37,10 +37,30 @@ class Timeline {
     /** @type {SeriesData[]} */
     this.shownSeries = [];
     this.load = new Float64Array(data.slots);
-    for (let at = 0; at < data.cells.length; at += 3)
-      this.load[data.cells[at]] += data.cells[at + 2];
     this.followDrags(loadCanvas, changed);
     this.followDrags(seriesCanvas, changed);
+  }
+
+  /** @param {TimelineData} data Of any event, since all have the same slots. */
+  show(data) {
+    this.data = data;
+    // First each slot's change from the one before, so that a long wait costs no more than a short.
+    this.load.fill(0);
+    /** @type {(position: number, change: number) => void} */
+    const step = (position, change) => {
+      const slot = Math.floor(Math.max(position, 0));
+      const late = Math.max(position, 0) - slot;
+      if (slot < data.slots) this.load[slot] += change * (1 - late);
+      if (slot + 1 < data.slots) this.load[slot + 1] += change * late;
+    };
+    for (let at = 0; at < data.stretches.length; at += 4) {
+      const [from, to, , value] = data.stretches.slice(at, at + 4);
+      step(from, value / (to - from));
+      step(to, -value / (to - from));
+    }
+    for (let slot = 1; slot < data.slots; slot++) this.load[slot] += this.load[slot - 1];
+    for (let at = 0; at < data.cells.length; at += 3)
+      this.load[data.cells[at]] += data.cells[at + 2];
   }
 
   /**
@@ -67,7 +87,7 @@ class Timeline {
     canvas.addEventListener("pointerup", stretch);
   }
 
-  /** CPUs in use, or else value per second, for each bar. */
+  /** CPUs in use, threads waiting, or else value per second, for each bar. */
   bars() {
     // A bar narrower than ten periods would show the sampling, not the load.
     const shortest = (10 * this.data.cpuPerValue) / this.data.slot;
@@ -79,7 +99,7 @@ class Timeline {
       bars.push({
         from,
         size: slots.length,
-        height: perMillisecond * (this.data.cpuPerValue || 1000),
+        height: perMillisecond * (this.data.cpuPerValue || this.data.waitPerValue || 1000),
       });
     }
     return bars;

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "profile/waiting.h"
 #include "tools/collector/store/schema.h"
 
 #define PAGE_BYTES 4096
@@ -133,9 +134,10 @@ static struct store_entry describe(const struct profile *snapshot)
 {
 	struct store_entry entry = { .start = snapshot->start, .end = snapshot->end };
 	uint64_t samples = 0;
+	uint32_t waits = wait_event(snapshot);
 	vec_each(sample, &snapshot->samples) {
 		cover(&entry, sample->time);
-		samples += sample->count;
+		samples += sample->event == waits ? 0 : sample->count;
 	}
 	vec_each(series, &snapshot->series)
 		vec_each(point, &series->points)

@@ -5,6 +5,10 @@ const TOKEN_KEY = "perfsnap-token";
 
 export const NS_PER_MS = 1e6;
 
+export const WAIT_EVENT = "off_cpu";
+/** The name of a graph that shows several. */
+export const ALL_EVENTS = "all events";
+
 export type FrameKind = "group" | "native" | "kernel" | "marker" | "jit" | "python" | "java";
 
 export interface Status {

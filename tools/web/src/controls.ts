@@ -1,4 +1,5 @@
-// The form at the top: time range, selector, event type and grouping.
+// The form at the top: time range, selector, event type, grouping and what to ask of waits.
+import { ALL_EVENTS, WAIT_EVENT } from "./api";
 import { find, part } from "./dom";
 import { inputTime } from "./format";
 import { fixedRange, parseDuration, type Range, readState, type State } from "./state";
@@ -17,11 +18,20 @@ export class Controls {
   private readonly select = find("select", HTMLInputElement);
   private readonly event = find("event", HTMLSelectElement);
   private readonly group = find("group", HTMLSelectElement);
+  private readonly minWait = find("min-wait", HTMLInputElement);
+  private readonly waitingIn = find("waiting-in", HTMLInputElement);
   private shown: Range = { since: Date.now() - 900_000, until: Date.now() };
 
   constructor(submit: (change: Partial<State>) => void) {
     const send = (change: Partial<State>) => {
-      submit({ select: this.select.value.trim(), ...change });
+      const asked = {
+        min_wait: this.minWait.value.trim(),
+        while_waiting_in: this.waitingIn.value.trim(),
+      };
+      // A new question has an event of its own to show.
+      const isNew = asked.while_waiting_in !== readState().while_waiting_in;
+      const event = isNew ? { event: asked.while_waiting_in ? "" : WAIT_EVENT } : {};
+      submit({ select: this.select.value.trim(), ...asked, ...event, ...change });
     };
     this.range.addEventListener("change", () => {
       const choice = this.range.value;
@@ -47,6 +57,9 @@ export class Controls {
     choose(this.group, state.group_by, `By ${state.group_by}`);
     part("fixed-range").hidden = relative;
     this.select.value = state.select;
+    this.minWait.value = state.min_wait;
+    this.waitingIn.value = state.while_waiting_in;
+    if (state.min_wait || state.while_waiting_in) part("waits").hidden = false;
   }
 
   showRange(range: Range): void {
@@ -55,12 +68,18 @@ export class Controls {
       if (document.activeElement !== this[end]) this[end].value = inputTime(range[end]);
   }
 
-  showEvents(names: string[], chosen: string): void {
-    const all = [...new Set([...names, chosen])].filter(Boolean);
+  showEvents(names: string[], shown: string): void {
+    const { min_wait, while_waiting_in } = readState();
+    const chosen = shown === ALL_EVENTS ? "all" : shown;
+    const all = [...new Set([...names, while_waiting_in && "all", chosen])].filter(Boolean);
+    part("waits").hidden = chosen !== WAIT_EVENT && !min_wait && !while_waiting_in;
     if (all.join("\n") !== [...this.event.options].map((option) => option.value).join("\n"))
       this.event.replaceChildren(...all.map((name) => new Option(name, name)));
     this.event.value = chosen;
     this.event.hidden = !all.length;
+    const { group_by } = readState();
+    for (const option of this.group.querySelectorAll<HTMLOptionElement>(".of-waits"))
+      option.hidden = !names.includes(WAIT_EVENT) && option.value !== group_by;
   }
 
   /** The inputs show whole seconds, so an end that was not touched keeps its milliseconds. */

@@ -8,6 +8,7 @@ import {
   type Parameters,
   setToken,
   type Status,
+  WAIT_EVENT,
 } from "./api";
 import { Controls } from "./controls";
 import { find, part } from "./dom";
@@ -61,6 +62,13 @@ function explainEmpty(state: State, status: Status, range: Range, covered: boole
     until: Math.ceil(status.last / NS_PER_MS),
   };
   const follows = state.until ? "" : "\nThis page refreshes by itself.";
+  if (covered && (state.min_wait || state.while_waiting_in))
+    return {
+      title: "No waits match",
+      text: state.while_waiting_in
+        ? `No other thread was recorded during the waits in ${state.while_waiting_in}.${follows}`
+        : `No wait lasted ${state.min_wait}.${follows}`,
+    };
   if (state.select && (state.name || (held.since < range.until && held.until > range.since)))
     return {
       title: "No samples match",
@@ -97,18 +105,19 @@ async function query(state: State, status: Status, signal: AbortSignal): Promise
   controls.showRange(range);
   const view = { ...fixedRange(range), name: state.name, select: state.select };
   const step = `${stepFor(range)}ms`;
-  const parameters = { ...view, event: state.event, group_by: state.group_by };
+  const waits = { min_wait: state.min_wait, while_waiting_in: state.while_waiting_in };
+  const parameters = { ...view, ...waits, event: state.event, group_by: state.group_by };
   const asked = get("flamegraph", parameters, signal);
   asked.catch(() => undefined); // It is awaited last, unless another fails first.
   const [rates, counters] = await Promise.all([
-    get("timeline", { ...view, step }, signal),
+    get("timeline", { ...view, ...waits, step }, signal),
     get("series", { ...view, step, counter: "gpu_utilization" }, signal),
   ]);
   // Listed before the graph comes, so that an event which this range lacks can be changed.
   const events = rates.events
     .filter((event) => event.weights.some(Boolean))
     .map((event) => event.name);
-  controls.showEvents(events, state.event || (events[0] ?? ""));
+  controls.showEvents(events, state.event || (events.find((name) => name !== WAIT_EVENT) ?? ""));
   const graph = await asked;
   signal.throwIfAborted();
 

@@ -8,6 +8,8 @@ const DEFAULTS = {
   select: "",
   event: "",
   group_by: "",
+  min_wait: "",
+  while_waiting_in: "",
   search: "",
   zoom: "",
 };
@@ -41,8 +43,8 @@ export function changeState(change: Partial<State>, how: "push" | "replace" = "p
 
 /** The parts that need a new query when they change. */
 export function queryKey(state: State): string {
-  const { since, until, name, select, event, group_by } = state;
-  return JSON.stringify([since, until, name, select, event, group_by]);
+  const { since, until, name, select, event, group_by, min_wait, while_waiting_in } = state;
+  return JSON.stringify([since, until, name, select, event, group_by, min_wait, while_waiting_in]);
 }
 
 export function fixedRange(range: Range): Pick<State, "since" | "until"> {

@@ -1,5 +1,12 @@
 // The timeline's card: the chosen event's rate, and the GPUs' utilization if there are any.
-import { type EventWeights, NS_PER_MS, type Series, type Timeline } from "./api";
+import {
+  ALL_EVENTS,
+  type EventWeights,
+  NS_PER_MS,
+  type Series,
+  type Timeline,
+  WAIT_EVENT,
+} from "./api";
 import { Chart, type Line } from "./chart";
 import { part } from "./dom";
 import { short, span } from "./format";
@@ -72,6 +79,7 @@ function gpuLines(gpus: Series[], timeline: Timeline): Line[] {
 function describe(event: EventWeights | undefined): { title: string; unit: string; scale: number } {
   if (!event || /^(cpu|cpu-clock|task-clock)($|[:/])/.test(event.name))
     return { title: "CPU", unit: " cores", scale: 1 };
+  if (event.name === WAIT_EVENT) return { title: "Waiting", unit: " threads", scale: 1 };
   if (event.unit === "nanoseconds") return { title: event.name, unit: " threads", scale: 1 };
   return {
     title: event.name,
@@ -103,7 +111,8 @@ export class TimelineCard {
     part("timeline").hidden = !this.data;
     if (!this.data) return;
     const { range, timeline, gpus, event: name } = this.data;
-    const event = timeline.events.find((candidate) => candidate.name === name);
+    const named = (wanted: string) => timeline.events.find((other) => other.name === wanted);
+    const event = named(name === ALL_EVENTS ? WAIT_EVENT : name);
     const { title, unit, scale } = describe(event);
     const time = { range, start: timeline.start / NS_PER_MS, step: timeline.step / NS_PER_MS };
     // In a sliver of a step, one sample would look like a spike.

@@ -1,0 +1,230 @@
+// Selects samples, cuts waits, and adds them to a merge.
+#include <errno.h>
+
+#include "profile/merge_state.h"
+
+#define PIECES_HELD 16384 // Beyond those of waits that are still open.
+#define MAX_CUTS (4 * MIB) // Of one profile's waits, at the edges of spans.
+
+#define WAKER_KEYS WAIT_WAKER, WAIT_WAKER_PID, WAIT_WAKER_TID
+#define WAITER_KEYS "process", "pid", "thread", "tid", WAIT_KIND, WAKER_KEYS
+
+const char *const merge_waiter_keys[] = { WAITER_KEYS, NULL };
+
+// A piece may learn its waker from another, which may be in another span.
+static const char *const late_keys[] = { WAKER_KEYS, SPAN_LABEL, NULL };
+static const char *const late_and_waiter_keys[] = { WAITER_KEYS, SPAN_LABEL, NULL };
+
+bool view_needs_whole_waits(const struct view *view)
+{
+	return view_asks_of_waits(view) ||
+	       selector_mentions(view->selector, (const char *const[]){ WAKER_KEYS, NULL });
+}
+
+static const char *look_up(void *context, const char *key)
+{
+	struct pass *pass = context;
+	if (pass->span && strcmp(key, SPAN_LABEL) == 0)
+		return pass->span;
+	const char *value =
+		selector_sample_label(pass->from, pass->thread, pass->labels, key, pass->scratch);
+	// A series has no thread, and says in its labels which process it is about.
+	return value || pass->thread ? value : profile_label_value(pass->from, pass->labels, key);
+}
+
+static bool ask(struct pass *pass, const char *const *ignored, bool skip_absent)
+{
+	struct merge *merge = pass->merge;
+	if (merge->too_costly)
+		return false;
+	enum selector_verdict verdict =
+		selector_test_without(merge->view.selector, ignored, look_up, pass, skip_absent);
+	merge->too_costly = verdict == SELECTOR_TOO_COSTLY;
+	return verdict == SELECTOR_YES;
+}
+
+bool pass_selects(struct pass *pass, uint32_t labels, bool skip_absent)
+{
+	pass->thread = 0;
+	pass->labels = labels;
+	pass->span = NULL;
+	return ask(pass, pass->merge->ignored, skip_absent);
+}
+
+// Also sets pass->variant.
+static bool selects_sample(struct pass *pass, uint32_t thread, struct variant variant)
+{
+	if (!pass->variants.count ||
+	    memcmp(&pass->variants.items[pass->variant], &variant, sizeof(variant)) != 0)
+		pass->variant = intern_item(&pass->variant_index, &pass->variants, variant);
+	if (!pass->merge->view.selector)
+		return true;
+	uint64_t key = (uint64_t)thread << 32 | pass->variant;
+	uint64_t verdict = map_get(&pass->verdicts, key);
+	if (!verdict) {
+		const char *const *ignored = pass->merge->ignored;
+		if (variant.piece)
+			ignored = ignored ? late_and_waiter_keys : late_keys;
+		pass->thread = thread;
+		pass->labels = variant.labels;
+		pass->span = variant.span;
+		verdict = 1 + ask(pass, ignored, false);
+		map_put(&pass->verdicts, key, verdict);
+	}
+	return verdict == 2;
+}
+
+static void add_sample(struct merge *merge, struct profile_sample sample)
+{
+	if (merge->view.drop_times) {
+		struct sample_key key = sample_key_of(&sample);
+		uint32_t at = intern_item(&merge->index, &merge->keys, key);
+		if (at < merge->profile->samples.count) {
+			sample_add(&merge->profile->samples.items[at], &sample);
+			return;
+		}
+	}
+	vec_push(&merge->profile->samples, sample);
+}
+
+// Of the last variant.
+static uint32_t copy_labels(struct pass *pass)
+{
+	const struct variant *row = &pass->variants.items[pass->variant];
+	uint32_t labels = copier_lasting_labels(&pass->copier, row->labels);
+	if (!row->span)
+		return labels;
+	if (!map_get(&pass->variant_labels, pass->variant))
+		map_put(&pass->variant_labels, pass->variant,
+			profile_label_with(pass->merge->profile, labels, SPAN_LABEL, row->span));
+	return (uint32_t)map_get(&pass->variant_labels, pass->variant);
+}
+
+// Only a profile that gives samples has a say in the period.
+static struct profile_sample copy_sample(struct pass *pass, struct profile_sample sample,
+					 uint32_t event)
+{
+	int64_t period = pass->from->events.items[sample.event].period;
+	int64_t *merged = &pass->merge->profile->events.items[event].period;
+	if (period > 0 && (!*merged || period < *merged))
+		*merged = period;
+	sample.event = event;
+	sample.thread = copier_thread(&pass->copier, sample.thread);
+	sample.stack = copier_stack(&pass->copier, sample.stack);
+	sample.labels = copy_labels(pass);
+	pass->kept_samples = true;
+	return sample;
+}
+
+static void add_whole(struct pass *pass, const struct profile_sample *sample, uint32_t event,
+		      const char *span)
+{
+	if (selects_sample(pass, sample->thread, (struct variant){ span, sample->labels }))
+		add_sample(pass->merge, copy_sample(pass, *sample, event));
+}
+
+static void hold(struct pass *pass, struct piece piece, uint32_t event, const char *span)
+{
+	struct merge *merge = pass->merge;
+	struct profile_sample *sample = &piece.sample;
+	if (!selects_sample(pass, sample->thread, (struct variant){ span, sample->labels, true }))
+		return;
+	if (piece.beyond) {
+		sample->thread = copier_thread(&pass->copier, sample->thread);
+		sample->labels = copy_labels(pass);
+	} else {
+		*sample = copy_sample(pass, *sample, event);
+	}
+	piece.host = selector_sample_label(merge->profile, sample->thread, sample->labels, "host",
+					   pass->scratch);
+	piece.tid = merge->profile->threads.items[sample->thread].tid;
+	vec_push(&merge->pieces, piece);
+}
+
+static void add_wait(struct pass *pass, const struct profile_sample *wait, uint32_t event)
+{
+	const struct view *view = &pass->merge->view;
+	struct piece piece = piece_of(pass->from, wait);
+	int64_t start = wait->time, end = wait_end(wait);
+	if (piece_is_whole(&piece) && wait_length(wait) < view->min_wait)
+		return;
+	if (!view_cut(view, &start, &end)) {
+		piece.beyond = true;
+		piece.sample.stack = 0;
+		if (view->until && wait->time >= view->until && piece.began < view->until)
+			hold(pass, piece, event, NULL);
+		return;
+	}
+	do {
+		struct piece part = piece;
+		part.sample.time = start;
+		int64_t stop;
+		const char *span = span_labels_find(&pass->spans, &part.sample, &stop);
+		stop = stop < end && pass->cuts++ < MAX_CUTS ? stop : end;
+		part.sample = wait_part(wait, start, stop);
+		part.open |= stop < wait_end(wait);
+		if (piece_is_whole(&part))
+			add_whole(pass, &part.sample, event, span);
+		else
+			hold(pass, part, event, span);
+		start = stop;
+	} while (start < end);
+}
+
+bool pass_add_samples(struct pass *pass, const uint32_t *events, struct error *err)
+{
+	struct merge *merge = pass->merge;
+	uint32_t waits = wait_timed_event(pass->from);
+	uint32_t refused = waits == WAIT_NO_EVENT && view_asks_of_waits(&merge->asked)
+				   ? wait_event(pass->from)
+				   : WAIT_NO_EVENT;
+	vec_each(sample, &pass->from->samples) {
+		uint32_t event = events[sample->event];
+		if (event == MERGE_DROPPED)
+			continue;
+		if (sample->event == refused)
+			return error_set(err, EINVAL,
+					 "the waits have been added up, and have no times or "
+					 "lengths; only snapshots and recordings keep those");
+		if (sample->event == waits)
+			add_wait(pass, sample, event);
+		else if (view_holds(&merge->view, sample->time))
+			add_whole(pass, sample, event,
+				  span_labels_find(&pass->spans, sample, &(int64_t){ 0 }));
+	}
+	if (pass->cuts > MAX_CUTS)
+		profile_add_notice(merge->profile, "too many waits cross the edges of spans, so "
+						   "some count in the span where they began");
+	if (merge->pieces.count > PIECES_HELD + 2 * merge->pieces_left)
+		merge_settle(merge, false);
+	return true;
+}
+
+static bool keeps(struct merge *merge, const struct piece *piece)
+{
+	if (piece->beyond || piece_whole_length(piece) < merge->view.min_wait)
+		return false;
+	if (!selector_mentions(merge->view.selector, late_keys))
+		return true;
+	enum selector_verdict verdict = selector_test_sample(merge->view.selector, merge->profile,
+							     &piece->sample, merge->ignored);
+	merge->too_costly |= verdict == SELECTOR_TOO_COSTLY;
+	return verdict == SELECTOR_YES;
+}
+
+void merge_settle(struct merge *merge, bool all)
+{
+	pieces_join(merge->profile, &merge->pieces);
+	merge->pieces_left = 0;
+	vec_each(piece, &merge->pieces) {
+		if (!all && !piece->ended) {
+			merge->pieces.items[merge->pieces_left++] = *piece;
+		} else if (keeps(merge, piece)) {
+			struct profile_sample sample = piece->sample;
+			if (!merge->view.drop_times)
+				sample.labels = piece_labels(merge->profile, piece);
+			add_sample(merge, sample);
+		}
+	}
+	merge->pieces.count = merge->pieces_left;
+}
