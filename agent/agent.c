@@ -7,6 +7,7 @@
 #include "agent/control/totals.h"
 #include "agent/export/export.h"
 #include "agent/gpu/gpu.h"
+#include "agent/pipeline/filter.h"
 #include "agent/signals.h"
 #include "agent/site.h"
 #include "agent/trace/trace.h"
@@ -298,6 +299,12 @@ static struct pipeline *create_pipeline(struct agent *agent, struct error *err)
 	return pipeline_create(&pipeline, agent->loop, agent->workers, hooks, err);
 }
 
+static bool may_name(const void *context, const char *const *labels)
+{
+	const struct config *c = context;
+	return filter_keeps_process(c->filter, labels, c->host, &c->labels);
+}
+
 static bool assemble(struct agent *a, struct error *err)
 {
 	const struct config *c = a->config;
@@ -310,7 +317,8 @@ static bool assemble(struct agent *a, struct error *err)
 	       (a->control = control_create(c, a->loop, a->trigger, hooks, err)) &&
 	       (a->workers = workers_create(a->loop, (unsigned)c->workers, err)) &&
 	       (a->pins = pins_create(c->interval + PIN_MARGIN, err)) &&
-	       (a->gpu = gpu_create(c->gpu, a->loop, c->interval, err)) &&
+	       (a->gpu = gpu_create(c->gpu, a->loop, a->workers, c->interval,
+				    (struct gpu_censor){ may_name, c }, err)) &&
 	       (a->scouts = create_scouts(a)) &&
 	       tracer_create(c->trace, a->scouts, &a->tracer, err) &&
 	       (a->pipeline = create_pipeline(a, err)) &&
@@ -327,13 +335,13 @@ static void dismantle(struct agent *agent)
 	exporter_destroy(agent->exporter);
 	pipeline_destroy(agent->pipeline);
 	spans_destroy(agent->spans);
-	gpu_destroy(agent->gpu);
 	watcher_destroy(agent->watcher);
 	tracer_destroy(agent->tracer);
 	scouts_destroy(agent->scouts);
 	assist_destroy(agent->assist);
 	pins_destroy(agent->pins);
 	workers_destroy(agent->workers);
+	gpu_destroy(agent->gpu);
 	signals_unwatch(&agent->signals, agent->loop);
 	loop_destroy(agent->loop);
 	site_deinit(&agent->site);

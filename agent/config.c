@@ -214,7 +214,7 @@ static bool check(struct config *c, struct error *err)
 	if (!find_group(c, err) || !check_rules(c, err))
 		return false;
 	c->filter = filter_create(&c->include, &c->exclude, &c->labels, err);
-	return c->filter && export_config_check(c->export, err) &&
+	return c->filter && export_config_check(c->export, err) && gpu_config_check(c->gpu, err) &&
 	       trace_config_check(c->trace, err);
 }
 

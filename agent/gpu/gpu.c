@@ -54,7 +54,7 @@ static void flush(void *context)
 static void start_flush(void *context)
 {
 	struct gpu *gpu = context;
-	flush(gpu);
+	workers_submit(gpu->workers, &gpu->flush);
 	loop_schedule(gpu->loop, &gpu->flush_due, gpu_next_beat(FLUSH_PERIOD));
 }
 
@@ -95,13 +95,9 @@ static void search(void *context)
 	loop_schedule(gpu->loop, &gpu->search, gpu_next_beat(SEARCH_PERIODS * gpu->store.period));
 }
 
-struct gpu *gpu_create(struct gpu_config *config, struct loop *loop, int64_t interval,
-		       struct error *err)
+struct gpu *gpu_create(const struct gpu_config *config, struct loop *loop, struct workers *workers,
+		       int64_t interval, struct gpu_censor censor, struct error *err)
 {
-	struct workers *workers = NULL;
-	struct gpu_censor censor = { 0 };
-	if (!gpu_config_check(config, err))
-		return NULL;
 	vec_each(choice, &config->choices) {
 		if (!choice->builtin && !gpu_plugin_check(choice->settings.plugin, err)) {
 			error_prefix(err, "cannot use the plug-in %s", choice->name);

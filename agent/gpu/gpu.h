@@ -27,8 +27,8 @@ struct gpu_censor {
 
 // On the loop's thread. A host with no GPU or no library is not an error. Buffers are sized for
 // snapshots `interval` nanoseconds apart. The config must outlast it.
-struct gpu *gpu_create(struct gpu_config *config, struct loop *loop, int64_t interval,
-		       struct error *err);
+struct gpu *gpu_create(const struct gpu_config *config, struct loop *loop, struct workers *workers,
+		       int64_t interval, struct gpu_censor censor, struct error *err);
 void gpu_destroy(struct gpu *gpu); // Accepts NULL. After workers_destroy(), before loop_destroy().
 
 // From any thread, without waiting for a driver. Moves the readings older than `end`, a
