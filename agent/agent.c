@@ -99,7 +99,7 @@ static void on_signal(void *context, int signal)
 static void fail(struct agent *agent, const struct error *err)
 {
 	log_error("%s", err->text);
-	agent->status = EXIT_FAILURE;
+	agent->status = agent->site.wrong_usage ? EXIT_USAGE : EXIT_FAILURE;
 }
 
 // The watcher's events are bound to the CPUs that are online, as perf's are.
@@ -270,7 +270,8 @@ static struct pipeline *create_pipeline(struct agent *agent, struct error *err)
 			      .budget = c->recording_size,
 			      .timeout = c->perf_timeout,
 			      .memory_limit = c->perf_memory,
-			      .assist = agent->assist },
+			      .assist = agent->assist,
+			      .events = &agent->site.events },
 		.folding = { .fold = { .live = true,
 				       .no_inline = c->no_inline,
 				       .confined = true,

@@ -13,6 +13,7 @@ struct config {
 	int64_t interval, frequency, duration;
 	enum stacks stacks;
 	int64_t stack_size;
+	text_list events;
 	bool no_inline, off_cpu;
 	const char *host;
 	text_list labels, include, exclude;

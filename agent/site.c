@@ -59,11 +59,25 @@ static void prepare_process(void)
 	mallopt(M_MMAP_THRESHOLD, 256 * KIB);
 }
 
+static bool choose_events(struct site *site, const struct config *config, struct error *err)
+{
+	struct event_wishes wishes = { &config->events, site->perf, config->frequency };
+	site->wrong_usage = !event_choice_init(&site->events, &wishes, err);
+	if (site->wrong_usage)
+		return false;
+	vec_each(notice, &site->events.notices) {
+		log_warning("%s", *notice);
+		vec_push(&site->notices, *notice);
+	}
+	return true;
+}
+
 bool site_init(struct site *site, const struct config *config, struct error *err)
 {
 	prepare_process();
 	site->perf = paths_perf(config->perf, err);
-	if (!site->perf || !check_host(site, err) || !lock_state_dir(site, config->state_dir, err))
+	if (!site->perf || !check_host(site, err) || !choose_events(site, config, err) ||
+	    !lock_state_dir(site, config->state_dir, err))
 		return false;
 	site->debuginfod_cache = mem_printf("%s/debuginfod", config->state_dir);
 	site->recording_dir =
@@ -75,6 +89,7 @@ bool site_init(struct site *site, const struct config *config, struct error *err
 
 void site_deinit(struct site *site)
 {
+	event_choice_deinit(&site->events);
 	free(site->perf);
 	free(site->recording_dir);
 	free(site->debuginfod_cache);

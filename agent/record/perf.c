@@ -19,6 +19,7 @@
 #include "base/vec.h"
 #include "host/capabilities.h"
 #include "host/perf_events.h"
+#include "perfdata/layout.h"
 
 // Descriptors in perf.
 enum { FD_CONTROL = 3, FD_ANSWERS, FD_PRELOAD, FD_FOLDER, FD_COUNT };
@@ -30,7 +31,7 @@ struct perf {
 	pid_t pid;
 	int control; // Closing it makes perf fail, so it stays open until the end.
 	struct loop_watch answers, output;
-	bool ready, ended, rings_refused;
+	bool ready, ended, rings_refused, has_more_events;
 	int status;
 	int64_t cpu; // Once it has ended.
 	char line[256]; // Of output, so far.
@@ -80,6 +81,8 @@ static void build_command(const struct perf_spec *spec, word_list *argv)
 	vec_push(argv, mem_string(spec->path));
 	for (size_t i = 0; i < ARRAY_SIZE(fixed); i++)
 		vec_push(argv, mem_string(fixed[i]));
+	for (size_t i = 0; spec->events && i < spec->events->flags.count; i++)
+		vec_push(argv, mem_string(spec->events->flags.items[i]));
 	if (samples_can_carry_cgroups())
 		vec_push(argv, mem_string("--all-cgroups"));
 	vec_push(argv, mem_string("--output=" SCRATCH_LIVE_NAME));
@@ -257,6 +260,7 @@ struct perf *perf_start(const struct perf_spec *spec, struct loop *loop,
 			       changed,
 			       context,
 			       .control = -1,
+			       .has_more_events = spec->events && spec->events->flags.count,
 			       .answers = { -1, on_answer, perf },
 			       .output = { -1, on_output, perf } };
 	if (spawn(perf, spec, err))
@@ -335,14 +339,36 @@ void perf_ping(struct perf *perf)
 	file_write_fd(perf->control, "ping\n", 5, &(struct error){ 0 });
 }
 
-// Its dummy events never count, so they ignore it.
-static int set_period(void *period, int event)
+struct rates {
+	struct perf_header header;
+	int64_t period, frequency;
+};
+
+// With the clock alone, no header is needed: dummy events never count, so they ignore a period.
+static int set_rate(void *context, int fd)
 {
-	return ioctl(event, PERF_EVENT_IOC_PERIOD, period) < 0 ? errno : 0;
+	struct rates *rates = context;
+	uint64_t id = 0;
+	ioctl(fd, PERF_EVENT_IOC_ID, &id);
+	uint64_t position = map_get(&rates->header.event_by_id, id);
+	const struct perf_event *event =
+		position > 1 ? &rates->header.events.items[position - 1] : NULL;
+	if (event && !event->by_frequency)
+		return 0;
+	return ioctl(fd, PERF_EVENT_IOC_PERIOD, event ? &rates->frequency : &rates->period) < 0
+		       ? errno
+		       : 0;
 }
 
-bool perf_set_period(struct perf *perf, int64_t period, struct error *err)
+bool perf_set_rates(struct perf *perf, const struct buf *file_header, int64_t period,
+		    int64_t frequency, struct error *err)
 {
-	return perf_events_each(perf->pid, "change the period of perf's events", set_period,
-				&period, err);
+	struct rates rates = { .period = period, .frequency = frequency };
+	bool ok = (!perf->has_more_events ||
+		   perf_layout_read(file_header->data, file_header->size, &rates.header,
+				    &(struct perf_layout){ 0 }, err)) &&
+		  perf_events_each(perf->pid, "change the period of perf's events", set_rate,
+				   &rates, err);
+	perf_header_deinit(&rates.header);
+	return ok;
 }

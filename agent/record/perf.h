@@ -3,7 +3,9 @@
 
 #include <sys/types.h>
 
+#include "base/buf.h"
 #include "base/loop.h"
+#include "events/choice.h"
 #include "host/usage.h"
 
 struct perf_spec {
@@ -13,6 +15,7 @@ struct perf_spec {
 	int64_t stack_bytes; // Of user stack in each sample; 0 for frame pointers.
 	int64_t ring_bytes; // For each CPU; a power of two.
 	int64_t file_limit; // perf fails rather than let a file pass this size.
+	const struct event_choice *events; // To sample beside the clock; or NULL.
 };
 
 struct perf;
@@ -39,5 +42,7 @@ bool perf_was_refused_rings(const struct perf *perf);
 void perf_signal(struct perf *perf, int signal);
 // Wakes it, since a signal that came while it was busy can otherwise wait indefinitely.
 void perf_ping(struct perf *perf);
-// Changes the period of its running events. It needs Linux 5.6.
-bool perf_set_period(struct perf *perf, int64_t period, struct error *err);
+// Changes the period of its clock, and the rate of any further events that have one, which only the
+// start of its first file tells apart. It needs Linux 5.6.
+bool perf_set_rates(struct perf *perf, const struct buf *file_header, int64_t period,
+		    int64_t frequency, struct error *err);

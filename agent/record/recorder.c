@@ -98,6 +98,21 @@ static void fail_to_start(struct recorder *r, const struct error *err)
 
 static void look(void *context);
 
+// As if one event took all the samples. Further events follow the clock's rate down, but not up.
+static int64_t joint_period(const struct recorder *r, int64_t period)
+{
+	int64_t others = r->config.events ? (int64_t)r->config.events->flags.count : 0;
+	int64_t theirs = MAX(period, r->config.period);
+	return others ? SECOND / (SECOND / period + others * MAX(SECOND / theirs, 1)) : period;
+}
+
+static struct sizes choose_sizes(const struct recorder *r, int64_t room)
+{
+	const struct recorder_config *config = &r->config;
+	return sizes_choose(joint_period(r, config->period), config->burst_period,
+			    config->stack_bytes, r->cpus.count, config->budget, room);
+}
+
 static bool start_perf(struct recorder *r, struct error *err)
 {
 	const struct recorder_config *config = &r->config;
@@ -115,13 +130,8 @@ static bool start_perf(struct recorder *r, struct error *err)
 				 "choose another folder with --recording-dir",
 				 config->parent_dir);
 	cpus_read(&r->cpus);
-	r->sizes = sizes_choose(config->period, config->burst_period, config->stack_bytes,
-				r->cpus.count, config->budget, room);
-	if (r->sizes.budget < sizes_choose(config->period, config->burst_period,
-					   config->stack_bytes, r->cpus.count, config->budget,
-					   INT64_MAX)
-					      .budget /
-				      2)
+	r->sizes = choose_sizes(r, room);
+	if (r->sizes.budget < choose_sizes(r, INT64_MAX).budget / 2)
 		log_once(LOG_LEVEL_WARNING,
 			 "%s has little room, so perf's file is rotated every %s; a larger "
 			 "--recording-dir would cost less",
@@ -131,7 +141,8 @@ static bool start_perf(struct recorder *r, struct error *err)
 	r->spawned_period = r->stats.period;
 	r->settled_memory = 0;
 	struct perf_spec spec = { config->perf,	       r->scratch->dir, r->stats.period,
-				  config->stack_bytes, r->sizes.ring,	r->sizes.limit };
+				  config->stack_bytes, r->sizes.ring,	r->sizes.limit,
+				  config->events };
 	r->perf = perf_start(&spec, r->loop, look, r, err);
 	return r->perf != NULL;
 }
@@ -318,7 +329,8 @@ static int64_t next_look(const struct recorder *r, int64_t now)
 	if (r->state != RECORDING || perf_is_ending(r->perf))
 		return now + POLL;
 	int64_t room = MAX(r->sizes.budget - r->stats.live_bytes, r->sizes.budget / 8);
-	int64_t pace = sizes_per_second(r->stats.period, r->config.stack_bytes, r->cpus.count);
+	int64_t pace = sizes_per_second(joint_period(r, r->stats.period), r->config.stack_bytes,
+					r->cpus.count);
 	int64_t until_full = room * 1000 / pace * MILLISECOND;
 	return MIN(now + MAX(until_full, POLL), r->next_inspection);
 }
@@ -383,7 +395,8 @@ bool recorder_set_period(struct recorder *r, int64_t period)
 		return false;
 	look_soon(r); // The live file may now fill sooner.
 	struct error err;
-	if (perf_set_period(r->perf, period, &err))
+	int64_t frequency = MAX(SECOND / MAX(period, r->config.period), 1);
+	if (perf_set_rates(r->perf, &r->scratch->header, period, frequency, &err))
 		return true;
 	log_once(LOG_LEVEL_INFO, "%s; perf is restarted for each change of rate", err.text);
 	recorder_replace(r, OUTAGE_RATE);

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/loop.h"
 #include "bpf/assist.h"
+#include "events/choice.h"
 #include "host/usage.h"
 
 // A record may reach perf's file this long after its time.
@@ -22,6 +23,7 @@ struct recorder_config {
 	int64_t timeout; // For perf to start, rotate or end.
 	int64_t memory_limit; // Private bytes at which perf is replaced; 0 to suit its first size.
 	struct assist *assist; // To put on each perf's events, or NULL. Borrowed.
+	const struct event_choice *events; // To sample beside the clock, or NULL. Borrowed.
 };
 
 // Why perf is, or was, not recording.

@@ -5,11 +5,14 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/mem.h"
+#include "base/text.h"
 
 static int arrange_fds(const struct child_spec *spec)
 {
@@ -89,6 +92,31 @@ bool child_wait(pid_t pid, int64_t timeout, int *status)
 		struct timespec nap = clock_to_timespec(pause);
 		nanosleep(&nap, NULL);
 	}
+}
+
+bool child_ask(const char *const *argv, const char *const *envp, int stream, struct buf *said,
+	       struct error *err)
+{
+	SCOPED(fd_release) int out = memfd_create("answer", MFD_CLOEXEC);
+	struct child_spec spec = { argv[0], argv, envp, { -1, -1, -1 }, 3 };
+	spec.fds[stream] = out;
+	pid_t pid = child_start(&spec, err);
+	if (pid < 0)
+		return false;
+	int status = 0;
+	if (!child_wait(pid, 10 * SECOND, &status)) {
+		kill(pid, SIGKILL);
+		child_wait(pid, SECOND, &status);
+		return error_set(err, ETIMEDOUT, "%s %s does not end", argv[0], argv[1]);
+	}
+	lseek(out, 0, SEEK_SET);
+	file_read_fd(out, 4 * MIB, said, err);
+	if (!status)
+		return true;
+	SCOPED(buf_deinit) struct buf line = { 0 };
+	text_append_clean(&line, (const char *)said->data, MIN(said->size, 200));
+	return error_set(err, ECHILD, "%s %s%s%s", argv[0], child_describe(status).text,
+			 line.size ? ": " : "", text_trim(buf_text(&line)));
 }
 
 struct child_ending child_describe(int status)

@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "base/buf.h"
 
 // A program that starts itself again in another role gets "--child=ROLE" as its first argument.
 #define CHILD_ROLE_FLAG "--child="
@@ -30,6 +30,11 @@ pid_t child_start(const struct child_spec *spec, struct error *err);
 
 // Reaps it if it ends within `timeout` nanoseconds. status is as for waitpid().
 bool child_wait(pid_t pid, int64_t timeout, int *status);
+
+// Runs argv[0] to its end, for at most 10 s, and appends what it wrote to the descriptor `stream`,
+// up to 4 MiB. False unless it succeeded; *err then quotes the start of that.
+bool child_ask(const char *const *argv, const char *const *envp, int stream, struct buf *said,
+	       struct error *err);
 
 // "exited with status 1" or "was killed by signal 9 (Killed)".
 struct child_ending {

@@ -28,6 +28,7 @@ struct assist {
 	int program, output_map;
 	VEC(struct output) outputs; // The first `joined` have a ring.
 	size_t joined;
+	bool attached; // To some event of the latest perf.
 };
 
 static uint32_t own_pid_namespace(void)
@@ -61,6 +62,7 @@ static void detach(struct assist *assist)
 	}
 	vec_free(&assist->outputs);
 	assist->joined = 0;
+	assist->attached = false;
 }
 
 void assist_destroy(struct assist *assist)
@@ -126,10 +128,14 @@ static int join_ring(void *context, int event)
 	return 0;
 }
 
+// Tracepoints, and some precise events, take no program of this kind. They keep perf's samples.
 static int set_program(void *context, int event)
 {
-	const struct assist *assist = context;
-	return ioctl(event, PERF_EVENT_IOC_SET_BPF, assist->program) < 0 ? errno : 0;
+	struct assist *assist = context;
+	if (ioctl(event, PERF_EVENT_IOC_SET_BPF, assist->program) < 0)
+		return assist->attached && (errno == EINVAL || errno == EPROTO) ? 0 : errno;
+	assist->attached = true; // The clock's events come first.
+	return 0;
 }
 
 bool assist_attach(struct assist *assist, pid_t perf, struct error *err)

@@ -150,6 +150,12 @@ static void end_round(struct folder *f, int64_t horizon)
 	survey->round_first = 0;
 }
 
+static uint32_t assisted_tag(const struct folder *f, const uint8_t *record)
+{
+	uint64_t position = map_get(&f->header.event_by_id, assist_event(record));
+	return position ? f->tags.items[position - 1] : f->sampling_tag;
+}
+
 void intake_read(struct folder *f, struct perf_reader *reader, int64_t horizon)
 {
 	for (struct perf_record record; perf_reader_next(reader, &record);) {
@@ -183,7 +189,7 @@ void intake_read(struct folder *f, struct perf_reader *reader, int64_t horizon)
 		struct order_entry entry = { time, record.data };
 		if (type == PERF_RECORD_SAMPLE) {
 			intake_note_events(f);
-			entry.tag = assisted ? f->sampling_tag : f->tags.items[event];
+			entry.tag = assisted ? assisted_tag(f, record.data) : f->tags.items[event];
 		}
 		if (entry.tag == NO_TAG)
 			perf_reader_complain(reader, "the recordings have too many kinds of event");

@@ -18,6 +18,15 @@ static bool next_section(struct cursor *sections, uint32_t *type, struct cursor 
 	return !sections->overrun;
 }
 
+uint64_t assist_event(const uint8_t *record)
+{
+	struct cursor sections = cursor_over(record, perf_record_head(record).size), body;
+	cursor_take(&sections, 1, ASSIST_RAW_OFFSET + sizeof(struct assist_head));
+	uint32_t type;
+	return next_section(&sections, &type, &body) && type == ASSIST_EVENT ? cursor_u64(&body)
+									     : 0;
+}
+
 static bool take_section(uint32_t type, struct cursor body, struct perf_sample *out)
 {
 	if (type == ASSIST_CHAIN) {

@@ -25,6 +25,7 @@ static inline bool assist_wrote_loss(const uint8_t *record)
 
 // These take a record that was recognized.
 int64_t assist_time(const uint8_t *record);
+uint64_t assist_event(const uint8_t *record); // The id of perf's event, or 0.
 // Fills in the sample from whichever of the chain, registers and stack the record has. False if it
 // is damaged, or of a later version.
 bool assist_decode(const uint8_t *record, unsigned *kind, struct perf_sample *out);

@@ -30,6 +30,7 @@ enum assist_section_type {
 	ASSIST_CHAIN = 1, // As in perf's samples: addresses and PERF_CONTEXT marks.
 	ASSIST_REGISTERS = 2, // The user's: a u64 mask, and a u64 for each of its bits.
 	ASSIST_STACK = 3, // The user's, from the stack pointer up.
+	ASSIST_EVENT = 4, // The first of a sample's: the u64 id of perf's event.
 	ASSIST_WAIT_SECTIONS = 0x100,
 	ASSIST_RUNTIME_SECTIONS = 0x200,
 	ASSIST_CALL_SECTIONS = 0x300,

@@ -8,4 +8,5 @@ int snapshot_command(int argc, char **argv);
 int top_command(int argc, char **argv);
 int hook_command(int argc, char **argv);
 int record_command(int argc, char **argv);
+int events_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);

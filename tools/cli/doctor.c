@@ -1,13 +1,11 @@
 // `perfsnap doctor`: whether the agent would work here, with this user's privileges.
 #include <errno.h>
-#include <signal.h>
-#include <sys/mman.h>
 
 #include "base/child.h"
-#include "base/clock.h"
-#include "base/file.h"
 #include "base/options.h"
 #include "base/text.h"
+#include "bpf/assist.h"
+#include "events/catalog.h"
 #include "host/checks.h"
 #include "host/paths.h"
 #include "tools/cli/commands.h"
@@ -20,32 +18,19 @@
 #define LEAST_MAJOR 5
 #define LEAST_MINOR 16
 
-// Leaves what `perf --version` printed in *said.
-static bool ask_version(const char *path, struct buf *said, struct error *err)
-{
-	SCOPED(fd_release) int out = memfd_create("perf-version", MFD_CLOEXEC);
-	const char *argv[] = { path, "--version", NULL };
-	pid_t pid = child_start(&(struct child_spec){ path, argv, NULL, { -1, out, out }, 3 }, err);
-	if (pid < 0)
-		return false;
-	int status = 0;
-	if (!child_wait(pid, 10 * SECOND, &status)) {
-		kill(pid, SIGKILL);
-		child_wait(pid, SECOND, &status);
-		return error_set(err, ETIMEDOUT, "%s --version does not end", path);
-	}
-	lseek(out, 0, SEEK_SET);
-	file_read_fd(out, 64 * KIB, said, err);
-	return status == 0 || error_set(err, ECHILD, "%s %s: %.300s", path,
-					child_describe(status).text, text_trim(buf_text(said)));
-}
-
 static bool check_perf(const char *given, struct buf *found, struct error *err)
 {
 	SCOPED(mem_release) char *path = paths_perf(given, err);
 	SCOPED(buf_deinit) struct buf said = { 0 };
-	if (!path || !ask_version(path, &said, err))
+	const char *argv[] = { path, "--version", NULL };
+	if (!path)
 		return false;
+	if (!child_ask(argv, NULL, STDOUT_FILENO, &said, err)) {
+		said.size = 0;
+		if (err->code == ECHILD) // For its complaint.
+			child_ask(argv, NULL, STDERR_FILENO, &said, err);
+		return false;
+	}
 	char *version = strstr(buf_text(&said), "perf version "), *end;
 	if (!version)
 		return error_set(err, EINVAL, "%s is not perf. Give its path with --perf", path);
@@ -66,6 +51,23 @@ static void print_result(const char *verdict, const char *name, const char *text
 	SCOPED(buf_deinit) struct buf clean = { 0 };
 	text_append_clean(&clean, text, strlen(text));
 	printf("%-8s %-14s %s\n", verdict, name, buf_text(&clean));
+}
+
+static void check_extras(void)
+{
+	struct error err;
+	struct assist *assist = assist_create(KIB, &err);
+	SCOPED(mem_release)
+	char *text = assist ? mem_string("may load our BPF program")
+			    : mem_printf("%s; without it, deep stacks are cut, and there are no "
+					 "Python frames or off-CPU time",
+					 err.text);
+	print_result(assist ? "ok" : "warning", "bpf", text);
+	assist_destroy(assist);
+	print_result("ok", "counters",
+		     catalog_has_pmu()
+			     ? "has a PMU, for --event"
+			     : "has no PMU, so --event takes only the kernel's own events");
 }
 
 int doctor_command(int argc, char **argv)
@@ -95,5 +97,6 @@ int doctor_command(int argc, char **argv)
 			     passed ? check->passed : err.text);
 		usable &= passed || !check->required;
 	}
+	check_extras();
 	return usable ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -17,6 +17,7 @@ static const struct command {
 	{ "snapshot", snapshot_command, "ask an agent, or a whole fleet, for a profile now" },
 	{ "top", top_command, "show the busiest functions, or find spikes and their causes" },
 	{ "hook", hook_command, "profile from start to stop, for a benchmark harness" },
+	{ "events", events_command, "list and search the CPU events that can be sampled" },
 	{ "doctor", doctor_command, "check that the agent can run on this host" },
 };
 
