@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "profile/output.h"
 #include "profile/snapshot.h"
+#include "profile/view.h"
 
 #define DEFAULT_PPROF_FORWARD (30 * SECOND) // As in Go's net/http/pprof.
 
@@ -13,6 +14,9 @@ struct call {
 	const struct server_request *request;
 	struct server_reply *reply;
 	bool pprof;
+	struct view view; // What is asked of the answer's waits.
+	struct selector *selector; // The view's, or NULL.
+	const char *event;
 };
 
 static void refuse(struct server_reply *reply, const struct error *err)
@@ -38,7 +42,18 @@ static bool encode(const struct call *call, const struct profile *profile, struc
 	}
 	const struct output_format *pprof = output_format_named("pprof", err);
 	reply->content_type = "application/octet-stream";
-	return pprof && pprof->write(profile, &(struct output_options){ 0 }, &reply->body, err);
+	struct output_options options = { call->event,
+					  .usual_event = view_usual_event(&call->view) };
+	return pprof && pprof->write(profile, &options, &reply->body, err);
+}
+
+static bool view_and_encode(const struct call *call, const struct profile *profile,
+			    struct error *err)
+{
+	if (!view_asks_of_waits(&call->view))
+		return encode(call, profile, err);
+	SCOPED(profile_release) struct profile *part = view_apply(&call->view, profile, err);
+	return part && encode(call, part, err);
 }
 
 static void answer(void *context, struct profile *profile, const struct error *err)
@@ -47,10 +62,11 @@ static void answer(void *context, struct profile *profile, const struct error *e
 	struct error failure;
 	if (!profile)
 		refuse(call->reply, err);
-	else if (!encode(call, profile, &failure))
+	else if (!view_and_encode(call, profile, &failure))
 		refuse(call->reply, &failure);
 	server_resume(call->request);
 	profile_destroy(profile);
+	selector_destroy(call->selector);
 	free(call);
 }
 
@@ -77,18 +93,40 @@ static bool read_seconds(const char *text, struct trigger_request *wanted, struc
 	return true;
 }
 
+static bool read_parameter(struct call *call, struct trigger_request *wanted, const char *name,
+			   const char *value, int64_t now, struct error *err)
+{
+	const char *given = *value ? value : NULL;
+	if (strcmp(name, "min_wait") == 0)
+		return view_set_min_wait(&call->view, given, err) || error_wrap(err, "%s", name);
+	if (strcmp(name, "while_waiting_in") == 0)
+		return view_set_while_waiting_in(&call->view, given, err) ||
+		       error_wrap(err, "%s", name);
+	if (call->pprof && strcmp(name, "seconds") == 0)
+		return read_seconds(value, wanted, err);
+	if (!call->pprof || strcmp(name, "event") != 0)
+		return trigger_request_set(wanted, name, value, now, err);
+	call->event = given;
+	return true;
+}
+
 static void ask(struct trigger *trigger, struct call call)
 {
 	struct trigger_request wanted = { 0 };
 	struct trigger_caller caller = defer(call);
+	struct call *kept = caller.context;
 	struct error err;
 	int64_t now = clock_wall();
 	bool ok = true;
 	vec_each(pair, &call.request->arguments)
-		if (call.pprof && strcmp(pair->name, "seconds") == 0)
-			ok = ok && read_seconds(pair->value, &wanted, &err);
-		else
-			ok = ok && trigger_request_set(&wanted, pair->name, pair->value, now, &err);
+		ok = ok && read_parameter(kept, &wanted, pair->name, pair->value, now, &err);
+	// The rest of the job must come too, so a part of the selector waits for the view.
+	SCOPED(mem_release) char *wide = NULL;
+	if (ok && wanted.select && kept->view.while_waiting_in) {
+		kept->view.selector = kept->selector = selector_create(wanted.select, &err);
+		ok = kept->selector;
+		wanted.select = wide = view_wide_selector(&kept->view);
+	}
 	if (call.pprof && !wanted.forward && !wanted.last && !wanted.since && !wanted.until)
 		wanted.forward = DEFAULT_PPROF_FORWARD;
 	if (!ok || !trigger_ask(trigger, &wanted, caller, &err))

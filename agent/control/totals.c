@@ -3,7 +3,7 @@
 #include "base/metrics.h"
 #include "base/text.h"
 #include "host/usage.h"
-#include "profile/waits.h"
+#include "profile/waiting.h"
 
 #define PREFIX "perfsnap_agent_"
 
@@ -28,10 +28,9 @@ void totals_add(struct totals *totals, const struct profile *profile)
 {
 	totals->snapshots++;
 	totals->last_end = profile->end;
+	uint32_t waits = wait_event(profile);
 	vec_each(sample, &profile->samples)
-		if (strcmp(profile_text(profile, profile->events.items[sample->event].name),
-			   WAIT_EVENT) != 0)
-			totals->samples += sample->count;
+		totals->samples += sample->event == waits ? 0 : sample->count;
 	vec_each(loss, &profile->losses)
 		add_named(&totals->losses, profile_text(profile, loss->name), (double)loss->count);
 	vec_each(gap, &profile->gaps)

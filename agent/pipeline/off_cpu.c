@@ -108,6 +108,8 @@ static void finish_load(struct off_cpu *o)
 		o->least_age = 0;
 		if (o->planned)
 			loop_schedule(o->loop, &o->timer, o->planned);
+		else // The agent has just started, and may not yet know which processes are Python.
+			o->lost = true;
 		want_sweep(o);
 		return;
 	}

@@ -3,13 +3,14 @@
 #include "bpf/waits.bpf.h"
 
 #define LOCK_WRITERS 0x7 // Of a semaphore's count: it is held for writing, or is waited for.
+#define RING_BYTES (1 << 19)
 
 struct waits_order order SEC(WAITS_ORDER_SECTION);
 
 // The loader empties it after each thread.
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 1 << 19);
+	__uint(max_entries, RING_BYTES);
 } swept SEC(".maps");
 
 struct rw_semaphore {
@@ -44,8 +45,12 @@ struct task_struct___grouped {
 
 enum cgroup_subsys_id { perf_event_cgrp_id };
 
+// Descriptions of an interpreter's code come first, and must leave room for the wait itself.
 static __always_inline long record_send(__attribute__((unused)) void *ctx, void *record, __u64 size)
 {
+	if (((struct assist_head *)record)->kind != WAITS_BEGIN &&
+	    bpf_ringbuf_query(&swept, BPF_RB_AVAIL_DATA) > RING_BYTES / 2)
+		return -1;
 	return bpf_ringbuf_output(&swept, record, size, BPF_RB_NO_WAKEUP);
 }
 

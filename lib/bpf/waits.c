@@ -23,10 +23,11 @@
 ASSIST_EMBED(waits);
 
 struct waits {
+	const struct assist *assist;
 	struct bpf_object *object;
 	VEC(void *) bells; // Their rings. The map holds the events.
 	VEC(struct bpf_link *) links;
-	struct sweeper *sweeper;
+	struct sweeper *sweeper; // NULL until it is needed.
 };
 
 static size_t bell_bytes(void)
@@ -125,10 +126,8 @@ struct waits *waits_create(const struct assist *assist, const struct waits_confi
 	struct waits *waits = mem_zeroed(1, sizeof(*waits));
 	waits->object = assist_load(assist, waits_image, waits_image_end - waits_image, prepare,
 				    (void *)config, err);
-	if (waits->object)
-		waits->sweeper = sweeper_create(
-			assist, bpf_object__find_map_fd_by_name(waits->object, "threads"), err);
-	if (!waits->sweeper) // The sampler has loaded, so BPF as such is there.
+	waits->assist = assist;
+	if (!waits->object) // The sampler has loaded, so BPF as such is there.
 		error_format(
 			err, err->code,
 			"the kernel refused the BPF programs for waits (%s): they need Linux 5.18",
@@ -156,5 +155,9 @@ void waits_destroy(struct waits *waits)
 
 bool waits_sweep(struct waits *waits, struct waits_sweep *sweep, struct error *err)
 {
-	return sweeper_run(waits->sweeper, sweep, err);
+	if (!waits->sweeper)
+		waits->sweeper = sweeper_create(
+			waits->assist, bpf_object__find_map_fd_by_name(waits->object, "threads"),
+			err);
+	return waits->sweeper && sweeper_run(waits->sweeper, sweep, err);
 }

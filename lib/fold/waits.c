@@ -11,6 +11,7 @@
 
 #define NEVER INT64_MAX
 #define MAX_COUNT (UINT64_C(1) << 56)
+#define MAX_ENDED 16384
 #define MAX_OWN_FRAMES 32 // Of the kernel's, that our capture stands on.
 
 struct open_wait {
@@ -18,6 +19,7 @@ struct open_wait {
 	uint64_t cgroup;
 	uint32_t stack;
 	bool named; // Its process's name can be believed.
+	bool interpreted; // Its record had an interpreter's frames.
 	int64_t counted_until;
 	int64_t wall_offset; // The same for all its pieces, so that they can be matched.
 };
@@ -39,7 +41,7 @@ void waits_deinit(struct wait_book *book)
 	map_each(slot, &book->open)
 		free(wait_in(slot));
 	map_deinit(&book->open);
-	map_deinit(&book->orphans);
+	map_deinit(&book->ended);
 	vec_each(news, &book->news)
 		free(news->record);
 	vec_free(&book->news);
@@ -184,26 +186,41 @@ static struct open_wait take_stack(struct folder *f, const struct waits_record *
 	if (!f->full)
 		result = samples_take_stack(f, &sample, time);
 	f->stats.waits++;
-	// The part of it in an earlier profile is beyond recall.
+	return (struct open_wait){ *record,
+				   sample.cgroup,
+				   result.stack,
+				   !result.belies_process,
+				   sample.has_runtime_section,
+				   .wall_offset = f->wall_offset };
+}
+
+// The part of it in an earlier profile is beyond recall.
+static void count_if_late(struct folder *f, const struct waits_record *record)
+{
 	if ((int64_t)record->began < f->waits.last_cut - 2 * f->surroundings.base_period)
 		profile_add_loss(f->profile, "late_waits", 1);
-	return (struct open_wait){ *record, sample.cgroup, result.stack, !result.belies_process,
-				   .wall_offset = f->wall_offset };
 }
 
 static void begin(struct folder *f, struct waits_record *record, const struct perf_sample *sample,
 		  int64_t time)
 {
 	struct wait_book *book = &f->waits;
-	const struct open_wait *known = find(f, record->tid);
+	struct open_wait *known = find(f, record->tid);
+	// The process had not yet been recognized as an interpreter.
+	if (known && known->record.began == record->began && !known->interpreted &&
+	    sample->has_runtime_section) {
+		known->stack = take_stack(f, record, *sample, time).stack;
+		known->interpreted = true;
+	}
 	if ((known && known->record.began >= record->began) ||
-	    map_get(&book->orphans, record->tid) >= record->began)
+	    map_get(&book->ended, record->tid) >= record->began)
 		return;
 	if (book->open.count >= WAITS_MAX_OPEN) {
 		profile_add_loss(f->profile, "lost_waits", 1);
 		return;
 	}
 	struct open_wait wait = take_stack(f, record, *sample, time);
+	count_if_late(f, record);
 	if (book->until)
 		add_pieces(f, &wait, NEVER);
 	else
@@ -214,6 +231,9 @@ static void end(struct folder *f, unsigned kind, const struct waits_record *reco
 		const struct perf_sample *sample, int64_t time)
 {
 	struct wait_book *book = &f->waits;
+	if (book->ended.count >= MAX_ENDED)
+		map_deinit(&book->ended);
+	map_put(&book->ended, record->tid, record->began);
 	struct open_wait *known = find(f, record->tid);
 	if (known && known->record.began == record->began) {
 		known->record = *record;
@@ -224,12 +244,8 @@ static void end(struct folder *f, unsigned kind, const struct waits_record *reco
 	}
 	if (kind == WAITS_END && book->until) // waits_stop() has ended it.
 		return;
-	if (kind == WAITS_END) {
-		if (book->orphans.count >= WAITS_MAX_OPEN)
-			map_deinit(&book->orphans);
-		map_put(&book->orphans, record->tid, record->began);
-	}
 	struct open_wait wait = take_stack(f, record, *sample, time);
+	count_if_late(f, record);
 	add_pieces(f, &wait, NEVER);
 }
 
@@ -303,7 +319,7 @@ void waits_stop(struct folder *f, int64_t time)
 	map_each(slot, &book->open)
 		free(wait_in(slot));
 	map_deinit(&book->open);
-	map_deinit(&book->orphans);
+	map_deinit(&book->ended);
 	book->until = MAX(time, 1);
 }
 

@@ -26,7 +26,7 @@ struct wait_book {
 	int64_t last_cut;
 	int64_t last_end; // Of a piece in the open profile.
 	struct map open; // By tid: struct open_wait.
-	struct map orphans; // By tid: the start of a wait whose end came first.
+	struct map ended; // By tid: the start of its last wait, of which a sweep may yet tell.
 	VEC(struct wait_news) news; // The earliest is last.
 	size_t news_bytes;
 	uint64_t news_count;

@@ -1,5 +1,6 @@
 """Off-CPU time from the real scheduler: in `perfsnap record`, in the agent, and on demand."""
 
+import concurrent.futures
 import contextlib
 import os
 import pathlib
@@ -10,12 +11,14 @@ import pytest
 
 from support import snapshots
 from support.agent import Agent
-from support.programs import AGENT, CLI, perfsnap, run, running, wait_for
-from support.snapshots import MS
-from support.waits import build_waits, figures, hung, total, waits_of
+from support.programs import AGENT, CLI, ROOT, perfsnap, run, running, wait_for
+from support.snapshots import MS, SECOND
+from support.waits import build_waits, figures, hung, kind, total, waits_of
 
 pytestmark = pytest.mark.perf
 
+PYTHON = "/usr/bin/python3"
+HUNG_PYTHON = ("train", "next_batch", "Loader.run", "Loader.fill")
 WITHOUT_BPF = ["setpriv", "--bounding-set=-bpf,-sys_admin", "--inh-caps=-bpf,-sys_admin"]
 
 
@@ -49,13 +52,13 @@ def test_a_sleep_and_a_lock_get_their_figures(second):
 
 def test_a_wait_keeps_its_length_its_whole_stack_and_its_waker(second):
     _, waits, _ = second
-    (nap,) = [w for w in waits if "nap" in w.names and w.kind == "sleep"]
+    (nap,) = [w for w in waits if "nap" in w.names and kind(w) == "sleep"]
     lock = max((w for w in waits if "take_lock" in w.names), key=lambda w: w.weight)
-    assert nap.count == 1 and nap.weight >= 299 * MS and "waker" not in nap.labels
+    assert nap.count == 1 and nap.weight >= 299 * MS and "waker" not in nap.own_labels
     assert nap.names[0] == "_start" and nap.names[-1] == "__schedule"
     assert lock.time >= nap.time + nap.weight - MS
     holder = next(w for w in waits if "hold_lock" in w.names)
-    waker = [lock.labels[key] for key in ("waker", "waker_pid", "waker_tid")]
+    waker = [lock.own_labels[key] for key in ("waker", "waker_pid", "waker_tid")]
     assert waker == [lock.process, str(lock.pid), str(holder.tid)]
 
 
@@ -70,8 +73,16 @@ def test_a_process_that_was_already_hung_has_its_stacks(program, tmp_path):
         _, waits = record(tmp_path, "--pid", process.pid, "--for", "200ms")
     assert len({w.tid for w in waits}) == 2
     assert total(waits, "hang") == 2 * 200 * MS
-    assert all(w.labels["wait_open"] == "1" and "vfs_read" in w.names for w in waits)
+    assert all(w.own_labels["wait_open"] == "1" and "vfs_read" in w.names for w in waits)
     assert not any("[truncated]" in w.names for w in waits)
+
+
+@pytest.mark.slow
+def test_a_hung_python_job_has_its_own_frames(tmp_path):
+    with hung(PYTHON, ROOT / "tests/workloads/waits/hang.py") as process:
+        _, waits = record(tmp_path, "--pid", process.pid, "--for", "2s")
+    chains = {tuple(name for name in w.names if name in HUNG_PYTHON) for w in waits}
+    assert chains == {("train", "next_batch"), ("Loader.run", "Loader.fill")}
 
 
 @contextlib.contextmanager
@@ -108,8 +119,8 @@ def test_throttling_is_told_from_the_run_queue(program, tmp_path):
     limited = [w for w in waits if w.pid == measured["limited"]]
     free = [w for w in waits if w.pid == measured["free"] and "spin" in w.names]
     assert total(limited, "[throttled]") == pytest.approx(by_the_kernel, rel=0.2)
-    assert all((w.kind == "throttled") == (w.names[-1] == "[throttled]") for w in waits)
-    assert {(w.kind, w.names[-1]) for w in free} == {("run_queue", "[run queue]")}
+    assert all((kind(w) == "throttled") == (w.names[-1] == "[throttled]") for w in waits)
+    assert {(kind(w), w.names[-1]) for w in free} == {("run_queue", "[run queue]")}
     assert total(free) == pytest.approx(measured["off"], rel=0.2)
 
 
@@ -167,7 +178,7 @@ def test_each_snapshot_has_its_own_part_of_a_long_wait(watched):
         (piece,) = [w for w in waits if w.tid == watched.hung]
         assert piece.weight == snapshot.end - snapshot.start
         assert {"main", "hang"} <= set(piece.names)
-        began.add(piece.labels["wait_began"])
+        began.add(piece.own_labels["wait_began"])
     assert len(began) == 1
 
 
@@ -183,7 +194,7 @@ def test_every_stall_amid_a_storm_has_its_own_stack(program, tmp_path):
     stalls = [w for w in waits if "stall" in w.names and w.weight / w.count > 10 * MS]
     assert len(stalls) >= measured["stalls"] and all(w.count == 1 for w in stalls)
     assert total(waits, "stall") == pytest.approx(measured["stall"], rel=0.1)
-    assert {w.labels["waker"] for w in stalls if w.kind == "sleep"} == {program.name}
+    assert {w.own_labels["waker"] for w in stalls if kind(w) == "sleep"} == {program.name}
 
 
 def test_kept_recordings_give_the_same_waits(watched, program):
@@ -195,6 +206,32 @@ def test_kept_recordings_give_the_same_waits(watched, program):
         assert total(replayed, function) == pytest.approx(total(watched.waits, function), rel=0.05)
 
 
+def attached_programs(agent):
+    links = pathlib.Path(f"/proc/{agent.process.pid}/fd").iterdir()
+    return sum("bpf_link" in os.path.realpath(link).replace("-", "_") for link in links)
+
+
+def test_requests_that_overlap_turn_it_on_for_a_while(program, tmp_path):
+    with hung(program) as process, Agent(tmp_path, "--interval", "1m", output=False) as agent:
+        at_rest = attached_programs(agent)
+
+        def ask(length):
+            out = tmp_path / f"{length}.snap"
+            flags = ["--socket", agent.socket, "--for", f"{length}ms", "--off-cpu", "-o", out]
+            perfsnap("snapshot", f'tid="{process.pid}"', *flags)
+            return total(waits_of(out.read_bytes()), "hang")
+
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            longer = pool.submit(ask, 1000)
+            wait_for(lambda: agent.metric("off_cpu") or longer.done(), "it to come on")
+            assert ask(200) == pytest.approx(200 * MS, abs=2 * MS)
+            assert longer.result() == pytest.approx(SECOND, abs=2 * MS)
+        wait_for(lambda: attached_programs(agent) == at_rest, "it to go off")
+        assert waits_of(agent.post("snapshot", for_="20ms")[1]) == []
+        assert ask(100) == pytest.approx(100 * MS, abs=2 * MS)
+        assert agent.post("snapshot", last="1s", off_cpu="true")[0] == 400
+
+
 def test_an_agent_without_bpf_says_why_there_is_none(tmp_path):
     with Agent(tmp_path, "--stacks", "fp", output=False) as agent:
         notices = agent.take(for_="20ms", off_cpu="true").notices
@@ -203,19 +240,19 @@ def test_an_agent_without_bpf_says_why_there_is_none(tmp_path):
 
 @pytest.mark.slow
 def test_waits_outlast_a_perf_and_lost_ends_do_not(program, tmp_path):
-    with Agent(tmp_path, "--off-cpu", "--include", f'process="{program.name}"') as agent:
-        with hung(program) as brief, hung(program) as lasting:
-            agent.catch_up()
-            perf = agent.perf_pid
-            os.kill(perf, signal.SIGSTOP)
-            brief.kill()
-            brief.wait()
-            with hung(program) as late:
-                os.kill(perf, signal.SIGKILL)
-                wait_for(lambda: agent.perf_pid not in (0, perf), "another perf")
-                for _ in range(3):
-                    agent.catch_up()
-                last = agent.snapshots()[-1]
+    flags = ["--off-cpu", "--include", f'process="{program.name}"']
+    with hung(program) as brief, hung(program) as lasting, Agent(tmp_path, *flags) as agent:
+        agent.catch_up()
+        perf = agent.perf_pid
+        os.kill(perf, signal.SIGSTOP)
+        brief.kill()
+        brief.wait()
+        with hung(program) as late:
+            os.kill(perf, signal.SIGKILL)
+            wait_for(lambda: agent.perf_pid not in (0, perf), "another perf")
+            for _ in range(3):
+                agent.catch_up()
+            last = agent.snapshots()[-1]
     waiting = {s.pid for s in last.samples if s.event == "off_cpu" and "hang" in s.names}
     assert waiting == {lasting.pid, late.pid}
     assert sum(s.losses.get("lost_waits", 0) for s in agent.snapshots()) >= 2

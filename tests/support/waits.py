@@ -1,8 +1,6 @@
 """The workload of tests/workloads/waits, and waits as snapshots hold them."""
 
 import contextlib
-import dataclasses
-import itertools
 import os
 import pathlib
 import subprocess
@@ -12,41 +10,13 @@ from support.agent import build_workload
 from support.programs import running, wait_for
 
 
-@dataclasses.dataclass
-class Wait:
-    names: list
-    time: int
-    process: str
-    pid: int
-    tid: int
-    weight: int
-    count: int
-    labels: dict
-
-    @property
-    def kind(self):
-        return self.labels["wait"]
-
-
 def waits_of(data):
     """The waits in the bytes of a snapshot."""
-    message, snapshot = snapshots.unpack(data), snapshots.decode(data)
-    text = snapshot.strings
-    pairs = iter(snapshots.rows_of(message.label_sets, "key value"))
-    sets = [{}] + [
-        {text[k]: text[v] for k, v in itertools.islice(pairs, n)} for n in message.label_sets.size
-    ]
-    rows = [
-        row
-        for event in message.events
-        if text[event.name] == "off_cpu"
-        for row in snapshots.rows_of(event, "stack count labels", count=1)
-    ]
-    samples = [sample for sample in snapshot.samples if sample.event == "off_cpu"]
-    return [
-        Wait(s.names, s.time, s.process, s.pid, s.tid, s.weight, count, sets[labels])
-        for s, (_, count, labels) in zip(samples, rows, strict=True)
-    ]
+    return [sample for sample in snapshots.decode(data).samples if sample.event == "off_cpu"]
+
+
+def kind(wait):
+    return wait.own_labels["wait"]
 
 
 def total(waits, function=None):

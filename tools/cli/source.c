@@ -120,7 +120,7 @@ struct profile *source_snapshot(struct source *source, const struct flags *flags
 				"until",     flags->until,
 				"for",	     ahead,
 				"frequency", frequency,
-				"select",    flags->select,
+				"select",    flags->agent_select,
 				"name",	     trigger->name,
 				"reason",    trigger->reason,
 				"off_cpu",   trigger->off_cpu ? "true" : NULL,
@@ -147,9 +147,23 @@ struct profile *source_query(struct source *source, const struct flags *flags, c
 	SCOPED(mem_release) char *since = number(flags->view.since, 19, "");
 	SCOPED(mem_release) char *until = number(flags->view.until, 19, "");
 	const char *times = flags->format->shows_times ? "true" : "false";
-	const char *query[] = { "format",      "snap",	"times", times,	  "select",
-				flags->select, "since", since,	 "until", until,
-				"name",	       name,	NULL };
+	const char *query[] = { "format",
+				"snap",
+				"times",
+				times,
+				"select",
+				flags->select,
+				"since",
+				since,
+				"until",
+				until,
+				"name",
+				name,
+				"min_wait",
+				flags->min_wait,
+				"while_waiting_in",
+				flags->while_waiting_in,
+				NULL };
 	struct client_request request = { "/api/v1/profile", query, .stall = PATIENCE };
 	progress_show("waiting for the collector");
 	struct error err;

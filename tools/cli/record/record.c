@@ -15,6 +15,7 @@
 #include "tools/cli/record/waits.h"
 
 #define TICK (200 * MILLISECOND)
+#define SECOND_SWEEP (150 * MILLISECOND) // By when a process is usually known to be Python.
 #define AGENT_PATIENCE (10 * SECOND)
 
 enum stacks { STACKS_AUTO, STACKS_DWARF, STACKS_FP };
@@ -44,6 +45,7 @@ struct run {
 	struct tail tail;
 	struct selector *selector;
 	int64_t start, end, wall_offset;
+	int64_t next_sweep; // Or 0.
 	bool left_running; // Descendants of the command, when the recording ended.
 };
 
@@ -110,7 +112,7 @@ static bool begin(struct run *run, const struct flags *flags, struct error *err)
 	run->selector = selector_create("process!=\"" TARGET_WAITING_NAME "\"", err);
 	struct view view = { .selector = run->selector,
 			     .no_inline = flags->output.no_inline,
-			     .drop_times = !flags->format->shows_times };
+			     .drop_times = !flags_need_times(flags) };
 	if (s->length) {
 		view.since = run->start + run->wall_offset;
 		view.until = view.since + s->length;
@@ -122,8 +124,11 @@ static bool begin(struct run *run, const struct flags *flags, struct error *err)
 	if (!tail_init(&run->tail, &folding, err))
 		return false;
 	if (run->waits)
-		record_waits_sweep(run->waits, &run->tail,
-				   (struct context_request){ .waits_since = 1 });
+		tail_add_context(&run->tail, (struct context_request){ .waits_since = 1 });
+	if (run->waits && !s->command) {
+		record_waits_sweep(run->waits, &run->tail);
+		run->next_sweep = clock_monotonic() + SECOND_SWEEP;
+	}
 	return true;
 }
 
@@ -154,6 +159,10 @@ static void follow(struct run *run)
 			break;
 		if (run->target.ended)
 			progress_show("waiting for what the command left running; Ctrl-C ends it");
+		if (run->next_sweep && now >= run->next_sweep) {
+			record_waits_sweep(run->waits, &run->tail);
+			run->next_sweep = 0;
+		}
 		if (behind || now >= next) {
 			behind = tail_step(&run->tail);
 			sampler_flush(&run->sampler);
@@ -218,9 +227,10 @@ static bool conclude(struct run *run, const struct flags *flags)
 	struct error err;
 	progress_show("naming the frames");
 	int64_t until = run->settings->command ? clock_monotonic() : run->end;
+	if (run->waits && run->sampler.pid) // Or nothing is left to be waiting.
+		record_waits_sweep(run->waits, &run->tail);
 	if (run->waits)
-		record_waits_sweep(run->waits, &run->tail,
-				   (struct context_request){ .waits_until = until });
+		tail_add_context(&run->tail, (struct context_request){ .waits_until = until });
 	bool whole = sampler_stop(&run->sampler, &err);
 	target_restore_signals();
 	SCOPED(profile_release) struct profile *profile = tail_finish(&run->tail);
@@ -304,7 +314,8 @@ int record_command(int argc, char **argv)
 		  "put a frame at the root for each of pid, tid or thread" },
 		{ NULL },
 	};
-	SCOPED(options_deinit) struct options options = { usage, { table, flags.output_table } };
+	SCOPED(options_deinit)
+	struct options options = { usage, { table, flags.wait_table, flags.output_table } };
 	int status;
 	if (!options_parse(&options, argc, argv, &status))
 		return status;

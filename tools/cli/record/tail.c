@@ -129,7 +129,7 @@ static void merge_folded(struct tail *tail)
 	SCOPED(profile_release) struct profile *part = folder_finish(tail->folder);
 	tail->merged = count_folded(tail);
 	struct error err;
-	if (profile_bytes(merge_peek(tail->merge)) > INPUT_MAX_MEMORY)
+	if (merge_bytes(tail->merge) > INPUT_MAX_MEMORY)
 		tail->dropped += part->samples.count;
 	else if (!merge_add(tail->merge, part, &err))
 		note_damage(tail, &err);

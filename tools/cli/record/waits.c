@@ -18,15 +18,14 @@ struct waits *record_waits_start(const struct assist *assist, const char *pids, 
 	return waits;
 }
 
-void record_waits_sweep(struct waits *waits, struct tail *tail, struct context_request request)
+void record_waits_sweep(struct waits *waits, struct tail *tail)
 {
-	struct waits_sweep sweep = { clock_monotonic(), SWEEP_BYTES };
+	struct waits_sweep sweep = { clock_monotonic(), SWEEP_BYTES, .again = true };
 	struct error err;
 	if (!waits_sweep(waits, &sweep, &err))
 		log_info("note: some waits that are still open are missing: %s", err.text);
 	else if (sweep.more)
 		log_info("note: some waits that are still open are missing: there are too many");
-	request.waiting = &sweep.records;
-	tail_add_context(tail, request);
+	tail_add_context(tail, (struct context_request){ .waiting = &sweep.records });
 	buf_deinit(&sweep.records);
 }

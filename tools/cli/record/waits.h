@@ -8,5 +8,6 @@
 struct waits *record_waits_start(const struct assist *assist, const char *pids, int64_t period,
 				 size_t ring, struct error *err);
 
-// Tells the tail of the waits that are open now, and of the start or stop in `request`.
-void record_waits_sweep(struct waits *waits, struct tail *tail, struct context_request request);
+// Tells the tail of the waits that are open now. It takes each one's stacks anew, since the process
+// may only now be known to be Python.
+void record_waits_sweep(struct waits *waits, struct tail *tail);
