@@ -19,3 +19,10 @@ $(BPF_OBJECTS)/%.bpf.o: lib/bpf/%.bpf.c
 $(call objects,$(call sources,lib/bpf)): $(BPF_SOURCES:lib/bpf/%.c=$(BPF_OBJECTS)/%.o)
 
 -include $(wildcard $(BPF_OBJECTS)/*.d)
+
+.PHONY: bench-bpf
+
+bench-bpf:
+	@scripts/setup.sh build run stacks
+	@$(MAKE) -j$(JOBS) agent cli
+	@$(SYSTEM_PYTHON) tools/bench/bpf.py --build $(BUILD) $(ARGS)
