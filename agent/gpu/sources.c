@@ -2,7 +2,8 @@
 
 #include <stddef.h>
 
-const struct gpu_builtin *const gpu_builtins[] = { &gpu_amd, NULL };
+const struct gpu_builtin *const gpu_builtins[] = { &gpu_amd, &gpu_nvidia, &gpu_drm, &gpu_counters,
+						   NULL };
 
 // These names and units are stored in snapshots, so they never change.
 const struct perfsnap_metric gpu_metrics[GPU_METRIC_COUNT] = {

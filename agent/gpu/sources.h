@@ -3,7 +3,7 @@
 
 #include "agent/gpu/builtin.h"
 
-extern const struct gpu_builtin gpu_amd;
+extern const struct gpu_builtin gpu_amd, gpu_nvidia, gpu_drm, gpu_counters;
 
 // Ends with NULL. Where two give the same series of one GPU, the earlier one's is kept.
 extern const struct gpu_builtin *const gpu_builtins[];
