@@ -1,9 +1,12 @@
 """AMD GPUs: the real agent and the real ROCm SMI library, on a sysfs tree made by the test.
 
-TEST_ROCM_SMI may name another build of the library than the system's.
+Each test runs with Debian's ROCm SMI 5 and with conda-forge's 7. TEST_ROCM_SMI may name another
+build, which then takes their place.
 """
 
+import ctypes
 import itertools
+import mmap
 import os
 import pathlib
 import signal
@@ -11,8 +14,8 @@ import time
 
 import pytest
 
-from support.agent import Agent, is_running
-from support.amd_sysfs import MODEL, AmdSysfs, clock_levels, metrics_table, reader_pid
+from support.agent import is_running
+from support.amd_sysfs import MODEL, AmdSysfs, clock_levels, metrics_table, reader_pid, rocm_smi_7
 from support.collector import EVER, Collector
 from support.programs import wait_for
 from support.snapshots import MS, SECOND
@@ -41,21 +44,33 @@ EXPECTED = {
 }
 UTILIZATION, POWER = ("gpu_utilization", "percent", ""), ("gpu_power", "watts", "")
 
-debians_library = pytest.mark.skipif(
-    bool(OTHER_LIBRARY), reason="only Debian's build of ROCm SMI has this fault"
+WITHOUT_SYS_ADMIN = ["setpriv", "--bounding-set=-sys_admin", "--inh-caps=-all"]
+DEBIAN = "Debian's 5"
+
+
+@pytest.fixture(
+    params=["other"] if OTHER_LIBRARY else [DEBIAN, pytest.param("7", marks=pytest.mark.slow)]
 )
+def library(request):
+    return request.param
 
 
 @pytest.fixture
-def sysfs(tmp_path):
-    return AmdSysfs(tmp_path / "sys", cards=(0, 1))
+def host(tmp_path, library):
+    """Makes a tree with GPUs at these card numbers."""
+
+    def make(*cards):
+        sysfs = AmdSysfs(tmp_path / "sys", cards)
+        if library != DEBIAN:
+            sysfs.use_library(OTHER_LIBRARY or rocm_smi_7())
+        return sysfs
+
+    return make
 
 
-def agent_on(sysfs, *flags, **options):
-    library = ["--rocm-smi-library", OTHER_LIBRARY] if OTHER_LIBRARY else []
-    agent = Agent(sysfs.root.parent, "--interval", "200ms", *library, *flags, **options)
-    agent.argv[:0] = sysfs.wrapper(agent.scratch)
-    return agent
+@pytest.fixture
+def sysfs(host):
+    return host(0, 1)
 
 
 def key_of(name, unit, labels):
@@ -123,7 +138,7 @@ def test_values_come_out_of_the_collector_in_their_units_and_at_their_times(tmp_
     values = [93, 40 * 2**30 + 1, 64 * 2**30, 499.25, 71.125, 95, 80, 5e8, 1.6e9, 100, 6, 0, 0]
     changed = dict(zip(EXPECTED, values, strict=True))
     with Collector(tmp_path / "collector") as collector:
-        with agent_on(sysfs, "--collector", collector.url, "--drain-timeout", "1m") as agent:
+        with sysfs.agent("--collector", collector.url, "--drain-timeout", "1m") as agent:
             expect(agent, EXPECTED)
             before = time.time_ns()
             for name, value in changes.items():
@@ -158,9 +173,9 @@ def test_values_come_out_of_the_collector_in_their_units_and_at_their_times(tmp_
         assert len(points) <= (points[-1][0] - points[0][0]) / period + 3
 
 
-def test_eight_gpus_are_told_apart(tmp_path):
-    sysfs = AmdSysfs(tmp_path / "sys", cards=(3, 2, 1, 0, 7, 6, 5, 4))
-    with agent_on(sysfs, *QUICKLY) as agent:
+def test_eight_gpus_are_told_apart(host):
+    sysfs = host(3, 2, 1, 0, 7, 6, 5, 4)
+    with sysfs.agent(*QUICKLY) as agent:
         wait_for(lambda: "8 through" in agent.log, "the library to know them all")
         for gpu in range(8):
             wait_for(lambda gpu=gpu: len(readings(agent, gpu)) == len(EXPECTED), "readings")
@@ -168,9 +183,38 @@ def test_eight_gpus_are_told_apart(tmp_path):
         assert counter(agent, "fallback_reads") == 0
 
 
-@debians_library
+@pytest.mark.parametrize("library", ["other"] if OTHER_LIBRARY else [DEBIAN, "7"])
+def test_eight_gpus_with_every_known_hazard_at_once(host, library):
+    sysfs = host(*range(1, 9))  # There is no card0.
+    sysfs.gpus[0].write("ras/umc_err_count", "ue: 1\nce: 5\nde: 0")
+    sysfs.gpus[1].remove("hwmon")
+    sysfs.gpus[2].write("gpu_metrics", metrics_table(throttle=6, version=(2, 1)))
+    lacking = {1: ("gpu_power", "gpu_temperature"), 2: ("gpu_throttle_reasons", "gpu_throttled")}
+    wanted = [
+        {key: value for key, value in EXPECTED.items() if key[0] not in lacking.get(gpu, ())}
+        | {UTILIZATION: 10 + gpu}
+        for gpu in range(8)
+    ]
+    with sysfs.agent(*QUICKLY) as agent:
+        expect(agent, wanted[0])
+        wait_for(lambda: " through " in agent.log, "the introduction")
+        agent.catch_up()
+        for gpu in range(8):
+            values = {key: {v for _, v in points} for key, points in readings(agent, gpu).items()}
+            assert values == {key: {value} for key, value in wanted[gpu].items()}
+        assert has_library(running_reader(agent))
+        if library == DEBIAN:
+            # It aborts on the error counts, the power and three temperatures.
+            assert "7 through" in agent.log and counter(agent, "restarts") == 5
+        if library == "7":
+            assert "8 through" in agent.log
+            assert counter(agent, "restarts") == counter(agent, "fallback_reads") == 0
+    assert_profiling_went_on(agent)
+
+
+@pytest.mark.parametrize("library", [DEBIAN])
 def test_an_abort_on_a_newer_kernels_error_counts_costs_no_series(sysfs):
-    with agent_on(sysfs, *QUICKLY) as agent:
+    with sysfs.agent(*QUICKLY) as agent:
         expect(agent, EXPECTED)
         perf = agent.perf_pid
         sysfs.gpus[0].write("ras/umc_err_count", "ue: 1\nce: 6\nde: 0")
@@ -183,22 +227,22 @@ def test_an_abort_on_a_newer_kernels_error_counts_costs_no_series(sysfs):
     assert_profiling_went_on(agent)
 
 
-def test_a_gpu_without_sensors_gives_the_rest(sysfs):
+def test_a_gpu_without_sensors_gives_the_rest(sysfs, library):
     sysfs.gpus[0].remove("hwmon")  # Debian's library aborts when asked for its power.
     sensed = ("gpu_power", "gpu_temperature")
-    with agent_on(sysfs, *QUICKLY) as agent:
+    with sysfs.agent(*QUICKLY) as agent:
         expect(agent, {key: value for key, value in EXPECTED.items() if key[0] not in sensed})
         expect(agent, EXPECTED | {UTILIZATION: 11}, gpu=1)
-        assert OTHER_LIBRARY or "(Aborted) while reading the power of GPU 0" in agent.log
+        assert library != DEBIAN or "(Aborted) while reading the power of GPU 0" in agent.log
     assert_profiling_went_on(agent)
 
 
 @pytest.mark.parametrize("display", [False, True], ids=["alone", "after a display"])
-def test_a_gpu_that_is_card1_is_found(tmp_path, display):
-    sysfs = AmdSysfs(tmp_path / "sys", cards=(1,))
+def test_a_gpu_that_is_card1_is_found(host, display):
+    sysfs = host(1)
     if display:
         sysfs.add_other_card(0)
-    with agent_on(sysfs, *QUICKLY) as agent:
+    with sysfs.agent(*QUICKLY) as agent:
         expect(agent, EXPECTED)
         assert not readings(agent, gpu=1)
 
@@ -206,7 +250,7 @@ def test_a_gpu_that_is_card1_is_found(tmp_path, display):
 def test_a_library_that_cannot_start_is_done_without(sysfs):
     for node in (sysfs.root / "class/kfd/kfd/topology/nodes").iterdir():
         (node / "properties").write_text("")
-    with agent_on(sysfs, *QUICKLY) as agent:
+    with sysfs.agent(*QUICKLY) as agent:
         expect(agent, EXPECTED)
         assert counter(agent, "fallback_reads") > 0
 
@@ -214,7 +258,7 @@ def test_a_library_that_cannot_start_is_done_without(sysfs):
 def test_an_unknown_metrics_table_and_senseless_values_cost_only_their_series(sysfs):
     sysfs.gpus[0].write("gpu_metrics", metrics_table(throttle=6, version=(9, 0)))
     sysfs.gpus[0].write("gpu_busy_percent", 250)
-    with agent_on(sysfs, *QUICKLY) as agent:
+    with sysfs.agent(*QUICKLY) as agent:
         rest = {key: value for key, value in EXPECTED.items() if "throttle" not in key[0]}
         expect(agent, {key: value for key, value in rest.items() if key != UTILIZATION})
         assert counter(agent, "failed_reads") > 0
@@ -223,7 +267,7 @@ def test_an_unknown_metrics_table_and_senseless_values_cost_only_their_series(sy
 
 
 def test_a_reading_that_hangs_is_left_out_and_the_rest_go_on(sysfs):
-    with agent_on(sysfs, *QUICKLY, "--gpu-timeout", "2s", "--log-level", "debug") as agent:
+    with sysfs.agent(*QUICKLY, "--gpu-timeout", "2s", "--log-level", "debug") as agent:
         expect(agent, EXPECTED)
         reader = running_reader(agent)
         with sysfs.gpus[0].hanging("hwmon/hwmon0/power1_average"):
@@ -236,7 +280,7 @@ def test_a_reading_that_hangs_is_left_out_and_the_rest_go_on(sysfs):
 
 
 def test_a_hung_reader_does_not_hold_up_the_end(sysfs):
-    with agent_on(sysfs, *QUICKLY, "--gpu-timeout", "1h") as agent:
+    with sysfs.agent(*QUICKLY, "--gpu-timeout", "1h") as agent:
         expect(agent, EXPECTED)
         reader = running_reader(agent)
         with sysfs.gpus[0].hanging("gpu_busy_percent") as is_awaited:
@@ -249,7 +293,7 @@ def test_a_hung_reader_does_not_hold_up_the_end(sysfs):
 def test_a_library_that_hangs_while_starting_is_done_without(sysfs):
     with (
         sysfs.gpus[0].hanging("hwmon/hwmon0/name"),
-        agent_on(sysfs, *QUICKLY, "--gpu-timeout", "2s", "--log-level", "debug") as agent,
+        sysfs.agent(*QUICKLY, "--gpu-timeout", "2s", "--log-level", "debug") as agent,
     ):
         expect(agent, EXPECTED)
         assert "while starting; going on without the library" in agent.log
@@ -257,7 +301,7 @@ def test_a_library_that_hangs_while_starting_is_done_without(sysfs):
 
 @pytest.mark.slow
 def test_a_stopped_reader_is_replaced(sysfs):
-    with agent_on(sysfs, *QUICKLY, "--gpu-timeout", "2s", "--log-level", "debug") as agent:
+    with sysfs.agent(*QUICKLY, "--gpu-timeout", "2s", "--log-level", "debug") as agent:
         expect(agent, EXPECTED)
         os.kill(running_reader(agent), signal.SIGSTOP)
         wait_for(lambda: "reader was stopped for" in agent.log, "the restart")
@@ -266,8 +310,8 @@ def test_a_stopped_reader_is_replaced(sysfs):
 
 @pytest.mark.parametrize("sys_admin", [True, False], ids=["own locks", "shared locks"])
 def test_a_killed_reader_is_replaced_and_none_outlives_the_agent(sysfs, sys_admin):
-    wrapper = [] if sys_admin else ["setpriv", "--bounding-set=-sys_admin", "--inh-caps=-all"]
-    with agent_on(sysfs, *QUICKLY, wrapper=wrapper) as agent:
+    wrapper = [] if sys_admin else WITHOUT_SYS_ADMIN
+    with sysfs.agent(*QUICKLY, wrapper=wrapper) as agent:
         expect(agent, EXPECTED)
         assert counter(agent, "fallback_reads") == 0
         os.kill(running_reader(agent), signal.SIGKILL)
@@ -280,35 +324,54 @@ def test_a_killed_reader_is_replaced_and_none_outlives_the_agent(sysfs, sys_admi
     assert bool(list((sysfs.root / "shm").glob("rocm_smi*"))) != sys_admin
 
 
-def test_gpus_whose_driver_is_loaded_later_are_found(tmp_path):
-    sysfs = AmdSysfs(tmp_path / "sys", cards=())
-    with agent_on(sysfs, *QUICKLY) as agent:
-        assert not reader_pid(agent) and "perfsnap_gpu" not in agent.get("/metrics")[1]
+@pytest.mark.slow
+def test_a_lock_that_another_program_holds_is_done_without(sysfs):
+    flags = (*QUICKLY, "--gpu-timeout", "2s")
+    with sysfs.agent(*flags, wrapper=WITHOUT_SYS_ADMIN) as agent:
+        expect(agent, EXPECTED)
+        with min((sysfs.root / "shm").glob("rocm_smi*")).open("r+b") as file:
+            memory = mmap.mmap(file.fileno(), 0)
+        mutex, libc = ctypes.byref(ctypes.c_char.from_buffer(memory)), ctypes.CDLL(None)
+        assert libc.pthread_mutex_lock(mutex) == 0
+        try:
+            wait_for(lambda: counter(agent, "fallback_reads") > 0, "readings from /sys")
+            expect(agent, EXPECTED | {UTILIZATION: 11}, gpu=1)
+        finally:
+            libc.pthread_mutex_unlock(mutex)
+    assert_profiling_went_on(agent)
+
+
+def test_gpus_whose_driver_is_loaded_later_are_found(host):
+    sysfs = host()
+    with sysfs.agent(*QUICKLY) as agent:
+        if not sysfs.library:  # Naming one has the agent try it, and say that it found no GPU.
+            assert not reader_pid(agent) and "perfsnap_gpu" not in agent.get("/metrics")[1]
         for gpu in range(2):
             sysfs.add_gpu(card=gpu)
             expect(agent, EXPECTED | {UTILIZATION: 10 + gpu}, gpu)
 
 
-@pytest.mark.skipif(bool(OTHER_LIBRARY), reason="TEST_ROCM_SMI names a library")
+@pytest.mark.parametrize("library", [DEBIAN])
 def test_without_the_library_the_drivers_files_are_read(sysfs):
     hide = """for library in {/usr/lib,/usr/lib/*,/opt/rocm/lib}/librocm_smi64.so*; do
             [ ! -f "$library" ] || mount --bind /dev/null "$library"
         done
         exec "$@" """
-    with agent_on(sysfs, *QUICKLY, wrapper=["bash", "-ec", hide, "-"]) as agent:
+    with sysfs.agent(*QUICKLY, wrapper=["bash", "-ec", hide, "-"]) as agent:
         expect(agent, EXPECTED)
         assert not has_library(running_reader(agent))
         wait_for(lambda: "reading 2 AMD GPUs: straight from /sys" in agent.log, "the message")
 
 
+@pytest.mark.parametrize("library", [DEBIAN])
 def test_a_wrong_library_is_named_and_profiling_goes_on(sysfs):
-    with agent_on(sysfs, "--rocm-smi-library", "libm.so.6") as agent:
+    with sysfs.agent("--rocm-smi-library", "libm.so.6") as agent:
         wait_for(lambda: "not reading AMD GPUs: libm.so.6 is not ROCm SMI" in agent.log, "it")
         agent.catch_up()
     assert not readings(agent)
 
 
 def test_no_gpu_starts_no_reader(sysfs):
-    with agent_on(sysfs, "--no-gpu") as agent:
+    with sysfs.agent("--no-gpu") as agent:
         agent.catch_up()
         assert not reader_pid(agent) and not readings(agent)

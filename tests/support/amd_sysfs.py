@@ -11,9 +11,12 @@ import shutil
 import signal
 import struct
 
+from support import runtimes
+from support.agent import Agent
 from support.programs import wait_for
 
 MODEL = "Instinct MI210"
+COMPUTE_UNITS = 104
 
 
 def clock_levels(*megahertz, current):
@@ -41,6 +44,7 @@ class Gpu:
     def __init__(self, root, index, card):
         bus, minor = 0xC1 + index, 128 + index
         self.address = f"0000:{bus:02x}:00.0"
+        self.kfd_id = 4242 + index
         self.folder = root / "devices" / self.address
         files = {
             "vendor": "0x1002",
@@ -83,7 +87,7 @@ class Gpu:
             "unique_id": 171 + index,
             "drm_render_minor": minor,
         }
-        add_kfd_node(root, 1 + index, 4242 + index, properties)
+        add_kfd_node(root, 1 + index, self.kfd_id, properties)
         for name in (f"renderD{minor}", f"card{card}"):  # Last, as this makes it visible.
             add_drm_node(root, self.folder, name)
 
@@ -134,7 +138,7 @@ class AmdSysfs:
         for folder in ("class/drm", "class/kfd/kfd/proc", "shm"):
             (root / folder).mkdir(parents=True)
         add_kfd_node(root, 0, 0, {"cpu_cores_count": 2})
-        self.gpus = []
+        self.gpus, self.library, self.env = [], None, {}
         for card in cards:
             self.add_gpu(card)
 
@@ -147,6 +151,43 @@ class AmdSysfs:
         write(device / "vendor", "0x1a03")
         add_drm_node(self.root, device, f"card{card}")
         add_drm_node(self.root, device / f"drm/card{card}", f"card{card}-VGA-1")
+
+    def add_process(self, pid, memory=None, queues=None):
+        """`memory` has bytes by GPU. `queues` has, for each GPU with one, the busy compute units,
+        or None where the chip cannot tell. As in the driver, every GPU has files."""
+        folder = self.root / f"class/kfd/kfd/proc/{pid}"
+        write(folder / "pasid", 32768)
+        (folder / "queues").mkdir(exist_ok=True)
+        for index, gpu in enumerate(self.gpus):
+            busy = (queues or {}).get(index, 0)
+            if busy is not None:
+                write(folder / f"stats_{gpu.kfd_id}/cu_occupancy", busy)
+            write(folder / f"sdma_{gpu.kfd_id}", 0)
+            write(folder / f"vram_{gpu.kfd_id}", (memory or {}).get(index, 0))
+        for number, index in enumerate(queues or {}):
+            write(folder / f"queues/{number}/gpuid", self.gpus[index].kfd_id)
+
+    def remove_process(self, pid):
+        (self.root / f"class/kfd/kfd/proc/{pid}").rename(self.root / f"gone-{pid}")
+
+    def use_library(self, path):
+        """Has agents load this build of ROCm SMI, and not the system's."""
+        self.library = pathlib.Path(path)
+        # The sanitizers would load the system's C++ library first, which can be too old for it.
+        needs = self.root / "lib"
+        needs.mkdir()
+        for name in ("libstdc++.so.6", "libgcc_s.so.1"):
+            (needs / name).symlink_to(self.library.with_name(name))
+        self.env = {"LD_LIBRARY_PATH": needs}
+
+    def agent(self, *flags, **options):
+        """An Agent that sees this host, with its folders beside the tree."""
+        library = ["--rocm-smi-library", self.library] if self.library else []
+        agent = Agent(
+            self.root.parent, "--interval", "200ms", *library, *flags, env=self.env, **options
+        )
+        agent.argv[:0] = self.wrapper(agent.scratch)
+        return agent
 
     def wrapper(self, shared):
         """Put before a command, it runs that with this /sys/class and /dev/shm, keeping the pid.
@@ -162,11 +203,22 @@ class AmdSysfs:
         return ["unshare", "--mount", "sh", "-ec", script, self.root, shared]
 
 
-def reader_pid(agent):
-    """The agent's child that reads GPUs, or 0 while there is none."""
-    pid = agent.process.pid
+def rocm_smi_7():
+    """The path of conda-forge's build."""
+    return runtimes.installed("rocm-smi7") / "lib/librocm_smi64.so"
+
+
+def readers(agent):
+    """The pids of the agent's children that run sources, by the sources' names."""
+    pid, found = agent.process.pid, {}
     for child in pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            if pathlib.Path(f"/proc/{child}/comm").read_text() == "perfsnap-gpu\n":
-                return int(child)
-    return 0
+            arguments = pathlib.Path(f"/proc/{child}/cmdline").read_text().split("\0")
+            if arguments[1:2] == ["--child=gpu"]:
+                found[arguments[2]] = int(child)
+    return found
+
+
+def reader_pid(agent, source="AMD"):
+    """0 while there is none."""
+    return readers(agent).get(source, 0)

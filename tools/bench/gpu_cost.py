@@ -1,21 +1,38 @@
 """What it costs to read 8 GPUs at the default rates, on the tests' sysfs tree. It needs root.
 
-The agent's own share is its CPU time beyond that of a run with --no-gpu.
+Each GPU has a process with four queues on it. The cost is the CPU time of every source's child, and
+what the agent uses beyond another agent that runs beside it with --no-gpu.
 """
 
 import argparse
+import contextlib
 import os
 import re
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from support.agent import Agent  # type: ignore[import-not-found]
-from support.amd_sysfs import AmdSysfs, reader_pid  # type: ignore[import-not-found]
-from support.programs import RELEASE_BIN  # type: ignore[import-not-found]
+from support.amd_sysfs import AmdSysfs, readers, write  # type: ignore[import-not-found]
+from support.programs import RELEASE_BIN, ROOT, running  # type: ignore[import-not-found]
 
 GPUS = 8
+QUEUES = 4
 WARM_UP_SECONDS = 5
+TARGET_PERCENT = 0.5
+ROCM_SMI_7 = ROOT / "build/runtimes/rocm-smi7/lib/librocm_smi64.so"
+
+
+class Cost(NamedTuple):
+    readers: dict[str, float]  # Percent of one core, as is the next.
+    agent: float
+    memory: int  # Of all the readers, in bytes.
+
+    @property
+    def total(self) -> float:
+        return sum(self.readers.values()) + max(self.agent, 0)
 
 
 def cpu_seconds(pid: int) -> float:
@@ -23,46 +40,76 @@ def cpu_seconds(pid: int) -> float:
     return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
 
-def measure(seconds: float, flags: list[str]) -> dict[str, float]:
-    """Percent of one core for `agent` and `reader`, and the reader's `memory` in bytes."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        sysfs = AmdSysfs(folder / "sys", cards=range(GPUS))
+def resident_bytes(pid: int) -> int:
+    return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024
+
+
+def add_job(sysfs: Any, pid: int, gpu: int) -> None:
+    sysfs.add_process(pid, memory={gpu: 2**30}, queues={gpu: 52})
+    for queue in range(1, QUEUES):
+        write(sysfs.root / f"class/kfd/kfd/proc/{pid}/queues/{queue}/gpuid", sysfs.gpus[gpu].kfd_id)
+
+
+def measure(seconds: float, library: str | None) -> Cost:
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        sysfs = AmdSysfs(folder / "with/sys", cards=range(GPUS))
+        jobs = [stack.enter_context(running("cat", stdin=subprocess.PIPE)).pid for _ in sysfs.gpus]
+        for gpu, pid in enumerate(jobs):
+            add_job(sysfs, pid, gpu)
+        if library:
+            sysfs.use_library(library)
         quiet = ["--interval", "10s", "--frequency", "1", "--stacks", "fp"]
-        quiet += ["--include", f'pid="{os.getpid()}"']
-        agent = Agent(folder, *quiet, *flags, program=RELEASE_BIN / "perfsnap-agent")
-        agent.argv[:0] = sysfs.wrapper(agent.scratch)
-        with agent:
-            time.sleep(WARM_UP_SECONDS)
-            pids = {"agent": agent.process.pid}
-            if "--no-gpu" not in flags:
-                assert f"{GPUS} through" in agent.log, agent.log
-                pids["reader"] = reader_pid(agent)
-            before = {who: cpu_seconds(pid) for who, pid in pids.items()}
-            time.sleep(seconds)
-            found = {who: 100 * (cpu_seconds(pids[who]) - before[who]) / seconds for who in pids}
-            if "reader" in pids:
-                status = Path(f"/proc/{pids['reader']}/status").read_text()
-                found["memory"] = int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) * 1024
-        return found
+        quiet += ["--include", f'pid=~"{"|".join(map(str, [os.getpid(), *jobs]))}"']
+        program = RELEASE_BIN / "perfsnap-agent"
+        agent = stack.enter_context(sysfs.agent(*quiet, program=program))
+        bare = AmdSysfs(folder / "without/sys").agent(*quiet, "--no-gpu", program=program)
+        stack.enter_context(bare)
+        time.sleep(WARM_UP_SECONDS)
 
+        children = readers(agent)
+        pids = [agent.process.pid, bare.process.pid, *children.values()]
+        before = {pid: cpu_seconds(pid) for pid in pids}
+        time.sleep(seconds)
+        used = {pid: 100 * (cpu_seconds(pid) - before[pid]) / seconds for pid in pids}
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60, help="length of each run")
-    parser.add_argument("libraries", nargs="*", help="builds of ROCm SMI besides the system's")
-    arguments = parser.parse_args()
-    bare = measure(arguments.seconds, ["--no-gpu"])
-    print("| Library | Reader, of a core | Agent, of a core | Reader's memory |")
-    print("|---|---:|---:|---:|")
-    for library in [None, *arguments.libraries]:
-        run = measure(arguments.seconds, ["--rocm-smi-library", library] if library else [])
-        print(
-            f"| {library or 'system'} | {run['reader']:.2f}% "
-            f"| {run['agent'] - bare['agent']:+.2f}% | {run['memory'] / 1e6:.0f} MB |",
-            flush=True,
+        metrics = agent.metrics()
+        assert f"{GPUS} through" in agent.log, agent.log
+        assert sum(name.startswith("perfsnap_gpu_process_") for name in metrics) == 2 * GPUS
+        assert not any(metrics[f"perfsnap_gpu_{n}_total"] for n in ("restarts", "fallback_reads"))
+        return Cost(
+            {name: used[pid] for name, pid in children.items()},
+            used[agent.process.pid] - used[bare.process.pid],
+            sum(map(resident_bytes, children.values())),
         )
 
 
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=60, help="length of each run")
+    parser.add_argument("libraries", nargs="*", help="further builds of ROCm SMI")
+    arguments = parser.parse_args()
+    libraries: dict[str, str | None] = {"the system's": None}
+    if ROCM_SMI_7.exists():
+        libraries["conda-forge's 7"] = str(ROCM_SMI_7)
+    libraries |= {path: os.path.abspath(path) for path in arguments.libraries}
+
+    print("| ROCm SMI | All, of one core | Readers | Agent | Readers' memory |")
+    print("|---|---:|---:|---:|---:|")
+    worst = 0.0
+    for name, path in libraries.items():
+        cost = measure(arguments.seconds, path)
+        each = ", ".join(f"{source} {percent:.2f}%" for source, percent in cost.readers.items())
+        print(
+            f"| {name} | {cost.total:.2f}% | {each} | {cost.agent:+.2f}% "
+            f"| {cost.memory / 1e6:.0f} MB |",
+            flush=True,
+        )
+        worst = max(worst, cost.total)
+    met = worst < TARGET_PERCENT
+    print(f"\nThe target of under {TARGET_PERCENT}% is {'met' if met else 'MISSED'}.")
+    return 0 if met else 1
+
+
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
