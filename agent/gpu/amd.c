@@ -1,9 +1,15 @@
 // The source for AMD GPUs: ROCm SMI first, and the driver's files as the fallback.
 #include <errno.h>
+#include <fcntl.h>
 
 #include "agent/gpu/amd_kfd.h"
 #include "agent/gpu/rocm_smi.h"
 #include "agent/gpu/sources.h"
+
+// The library takes several times as long over a reading as its file does. So once the two have
+// agreed on a slow reading, the file stands in for this many rounds.
+#define TRUSTED_ROUNDS 60
+#define DOUBTED_ROUNDS 4 // Before the two are compared again, if they differed.
 
 enum { AMD_PROCESSES = AMD_PROBE_COUNT };
 
@@ -52,7 +58,11 @@ struct amd {
 	struct amd_kfd kfd;
 	struct amd_device {
 		int in_library; // Its number there, or -1.
-		bool unknown_table; // Its gpu_metrics has a layout that we cannot parse.
+		int folder; // In /sys.
+		struct shortcut {
+			struct amd_route route; // Empty if the library must be asked.
+			unsigned rounds; // For which that holds.
+		} shortcuts[AMD_PROBE_COUNT];
 	} devices[PERFSNAP_MAX_DEVICES];
 };
 
@@ -69,6 +79,8 @@ static void amd_close(void *state)
 {
 	struct amd *amd = state;
 	rocm_smi_destroy(amd->smi);
+	for (size_t i = 0; i < amd->cards.count; i++)
+		fd_release(&amd->devices[i].folder);
 	amd_kfd_deinit(&amd->kfd);
 	vec_free(&amd->cards);
 	free(amd);
@@ -92,6 +104,7 @@ static int32_t open_with(struct perfsnap_host *host, struct rocm_smi *smi, void 
 		char model[96];
 		amd_sysfs_model(card, model, sizeof(model));
 		host->add_device(host, &(struct perfsnap_device){ card->address, "amd", model });
+		amd->devices[i].folder = open(card->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 		amd->devices[i].in_library = smi ? rocm_smi_find(smi, card->address) : -1;
 		known += amd->devices[i].in_library >= 0;
 	}
@@ -130,20 +143,39 @@ static int32_t amd_open_fallback(struct perfsnap_host *host, void **state)
 	return open_with(host, NULL, state);
 }
 
+// Asks both the library and the files, and decides which to ask in the rounds that follow.
+static int32_t compare(struct amd *amd, uint32_t index, enum amd_probe probe, double answers[2])
+{
+	struct amd_device *device = &amd->devices[index];
+	struct shortcut *shortcut = &device->shortcuts[probe];
+	double direct[2] = { 0 };
+	int32_t status = rocm_smi_read(amd->smi, device->in_library, probe, answers);
+	bool agreed = status == PERFSNAP_OK &&
+		      amd_sysfs_trace(&amd->cards.items[index], probe, direct, &shortcut->route) ==
+			      PERFSNAP_OK &&
+		      direct[0] == answers[0] && direct[1] == answers[1];
+	if (!agreed)
+		shortcut->route.count = 0;
+	shortcut->rounds = agreed ? TRUSTED_ROUNDS : DOUBTED_ROUNDS;
+	return status;
+}
+
 static int32_t ask_library(struct amd *amd, uint32_t index, enum amd_probe probe, double answers[2])
 {
 	struct amd_device *device = &amd->devices[index];
-	const struct amd_card *card = &amd->cards.items[index];
+	struct shortcut *shortcut = &device->shortcuts[probe];
 	if (device->in_library < 0)
 		return PERFSNAP_ABSENT;
-	// ROCm SMI 7 spends as long on the metrics table as on all the other slow readings
-	// together, so it is asked only about the layouts that we do not know.
-	if (probe == AMD_THROTTLE && !device->unknown_table) {
-		int32_t status = amd_sysfs_read(card, probe, answers);
-		device->unknown_table = status == PERFSNAP_ABSENT;
-		if (!device->unknown_table)
-			return status;
+	// Utilization always comes from the library, and the memory's size is asked only once.
+	if (probe != AMD_BUSY && probe != AMD_MEMORY_TOTAL) {
+		if (!shortcut->rounds)
+			return compare(amd, index, probe, answers);
+		shortcut->rounds--;
 	}
+	if (shortcut->route.count &&
+	    amd_sysfs_follow(device->folder, &shortcut->route, probe, answers) == PERFSNAP_OK)
+		return PERFSNAP_OK;
+	answers[0] = answers[1] = 0;
 	return rocm_smi_read(amd->smi, device->in_library, probe, answers);
 }
 

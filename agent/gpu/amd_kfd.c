@@ -13,7 +13,16 @@
 
 #define KFD "/sys/class/kfd/kfd"
 #define NODES_PERIOD MINUTE
+#define SURVEY_ROUNDS 5
+#define SURVEY_AT_LEAST_EVERY (5 * SECOND)
 #define HOST_PID_NAMESPACE 0xeffffffc // Its inode, which the kernel fixes.
+
+// A process has files for every node that it may use, and holds those where it has memory or a
+// queue. To survey them all costs far more than to read the one or two that it holds.
+struct holding {
+	int64_t next_survey;
+	enum { UNUSED, HAS_MEMORY, HAS_QUEUE } __attribute__((packed)) nodes[AMD_KFD_MAX_NODES];
+};
 
 // What one process has on one card.
 struct share {
@@ -102,8 +111,16 @@ bool amd_kfd_parse_node(const char *text, const amd_card_list *cards, struct amd
 	return false;
 }
 
+static void forget_holdings(struct amd_kfd *kfd)
+{
+	map_each(slot, &kfd->holdings)
+		free(map_get_pointer(&kfd->holdings, slot->key));
+	map_deinit(&kfd->holdings);
+}
+
 static void find_nodes(struct amd_kfd *kfd, const amd_card_list *cards)
 {
+	forget_holdings(kfd);
 	kfd->nodes.count = 0;
 	SCOPED(dir_release) DIR *nodes = open_dir(AT_FDCWD, KFD "/topology/nodes");
 	for (uint32_t number;
@@ -120,46 +137,65 @@ static void find_nodes(struct amd_kfd *kfd, const amd_card_list *cards)
 	}
 }
 
-static void find_queues(const struct amd_kfd *kfd, int process, bool *on_node)
+static void find_queues(const struct amd_kfd *kfd, int processes, uint32_t pid,
+			struct holding *holding)
 {
-	SCOPED(dir_release) DIR *queues = open_dir(process, "queues");
+	char path[32];
+	snprintf(path, sizeof(path), "%u/queues", pid);
+	SCOPED(dir_release) DIR *queues = open_dir(processes, path);
 	uint32_t queue;
 	for (int seen = 0; seen < AMD_KFD_MAX_QUEUES && next_number(queues, &queue); seen++) {
 		int64_t id = read_number(dirfd(queues), "%u/gpuid", queue);
 		for (size_t i = 0; i < kfd->nodes.count; i++)
-			on_node[i] = on_node[i] || kfd->nodes.items[i].id == id;
+			if (kfd->nodes.items[i].id == id)
+				holding->nodes[i] = HAS_QUEUE;
 	}
 }
 
-// A process has files for every GPU that it may use. It holds those where it has memory or a queue.
-static void find_shares(const struct amd_kfd *kfd, int process, struct share *shares)
+static void find_shares(const struct amd_kfd *kfd, int processes, uint32_t pid,
+			struct holding *holding, int64_t survey_period, struct share *shares)
 {
-	bool queued[AMD_KFD_MAX_NODES] = { 0 };
-	find_queues(kfd, process, queued);
+	int64_t now = clock_monotonic();
+	bool survey = now >= holding->next_survey;
+	if (survey) {
+		*holding =
+			(struct holding){ 0 }; // One that holds nothing yet is surveyed each time.
+		find_queues(kfd, processes, pid, holding);
+	}
 	for (size_t i = 0; i < kfd->nodes.count; i++) {
 		const struct amd_kfd_node *node = &kfd->nodes.items[i];
 		struct share *share = &shares[node->card];
-		int64_t bytes = read_number(process, "vram_%u", node->id);
 		share->units += node->units;
-		if (bytes <= 0 && !queued[i])
+		if (!survey && holding->nodes[i] == UNUSED)
 			continue;
+		int64_t bytes = read_number(processes, "%u/vram_%u", pid, node->id);
+		if (holding->nodes[i] != HAS_QUEUE)
+			holding->nodes[i] = bytes > 0 ? HAS_MEMORY : UNUSED;
+		if (holding->nodes[i] == UNUSED)
+			continue;
+		if (survey)
+			holding->next_survey = now + survey_period;
 		share->holds = true;
 		share->bytes += (double)MAX(bytes, 0);
-		int64_t busy = read_number(process, "stats_%u/cu_occupancy", node->id);
+		int64_t busy = read_number(processes, "%u/stats_%u/cu_occupancy", pid, node->id);
 		share->counts_units = share->counts_units || (busy >= 0 && node->units);
 		share->busy_units += (double)MIN(MAX(busy, 0), node->units);
 	}
 }
 
-static void read_process(const struct amd_kfd *kfd, int processes, uint32_t pid,
+static void read_process(struct amd_kfd *kfd, int processes, uint32_t pid,
 			 struct perfsnap_host *host)
 {
-	char name[16];
-	snprintf(name, sizeof(name), "%u", pid);
-	SCOPED(fd_release) int process = openat(processes, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct holding *holding = map_get_pointer(&kfd->holdings, pid);
+	if (!holding) {
+		if (kfd->holdings.count == 2 * AMD_KFD_MAX_PROCESSES)
+			forget_holdings(kfd);
+		holding = mem_zeroed(1, sizeof(*holding));
+		map_put_pointer(&kfd->holdings, pid, holding);
+	}
 	struct share shares[PERFSNAP_MAX_DEVICES] = { 0 };
-	if (process >= 0)
-		find_shares(kfd, process, shares);
+	find_shares(kfd, processes, pid, holding,
+		    MIN(SURVEY_ROUNDS * host->period_ns, SURVEY_AT_LEAST_EVERY), shares);
 	for (uint32_t card = 0; card < PERFSNAP_MAX_DEVICES; card++) {
 		const struct share *share = &shares[card];
 		if (share->holds)
@@ -201,5 +237,6 @@ int32_t amd_kfd_read(struct amd_kfd *kfd, const amd_card_list *cards, struct per
 
 void amd_kfd_deinit(struct amd_kfd *kfd)
 {
+	forget_holdings(kfd);
 	vec_free(&kfd->nodes);
 }

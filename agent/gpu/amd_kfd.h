@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/gpu/amd_sysfs.h"
+#include "base/map.h"
 
 #define AMD_KFD_MAX_NODES 512 // A GPU has one for each partition.
 #define AMD_KFD_MAX_PROCESSES 4096
@@ -16,6 +17,7 @@ struct amd_kfd_node {
 // All zeros is one that has read nothing yet.
 struct amd_kfd {
 	VEC(struct amd_kfd_node) nodes;
+	struct map holdings; // By pid, the nodes that it holds. Forgotten with the nodes.
 	int64_t nodes_end; // They are read again then, as a GPU can be partitioned anew.
 };
 

@@ -18,11 +18,9 @@ struct contents {
 	size_t size;
 };
 
-static int32_t load(const char *folder, const char *name, struct contents *out)
+static int32_t load_at(int dir, const char *path, struct contents *out)
 {
-	char path[PATH_MAX];
-	snprintf(path, sizeof(path), "%s/%s", folder, name);
-	SCOPED(fd_release) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	SCOPED(fd_release) int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
 	ssize_t size = fd < 0 ? -1 : read(fd, out->text, sizeof(out->text) - 1);
 	out->size = MAX(size, 0);
 	out->text[out->size] = 0;
@@ -30,6 +28,13 @@ static int32_t load(const char *folder, const char *name, struct contents *out)
 		return PERFSNAP_OK;
 	return errno == ENOENT || errno == EOPNOTSUPP || errno == EINVAL ? PERFSNAP_ABSENT
 									 : PERFSNAP_FAILED;
+}
+
+static int32_t load(const char *folder, const char *name, struct contents *out)
+{
+	char path[PATH_MAX];
+	snprintf(path, sizeof(path), "%s/%s", folder, name);
+	return load_at(AT_FDCWD, path, out);
 }
 
 static bool holds(const char *folder, const char *name, const char *expected)
@@ -132,58 +137,72 @@ int32_t amd_sysfs_parse(enum amd_probe probe, const char *text, size_t size, dou
 	}
 }
 
-static int32_t read_file(const char *folder, const char *name, enum amd_probe probe,
-			 double answers[2])
+// One probe's search for its files.
+struct search {
+	const char *folder;
+	enum amd_probe probe;
+	double *answers;
+	struct amd_route *route;
+};
+
+// `within` is "", or a folder of the card's with a slash after it.
+static int32_t read_file(const struct search *search, const char *within, const char *name)
 {
+	struct amd_route *route = search->route;
+	char *path = route->files[route->count];
+	snprintf(path, sizeof(*route->files), "%s%s", within, name);
 	struct contents file;
-	int32_t status = load(folder, name, &file);
-	return status == PERFSNAP_OK ? amd_sysfs_parse(probe, file.text, file.size, answers)
-				     : status;
+	int32_t status = load(search->folder, path, &file);
+	if (status != PERFSNAP_OK)
+		return status;
+	status = amd_sysfs_parse(search->probe, file.text, file.size, search->answers);
+	route->count += status == PERFSNAP_OK;
+	return status;
 }
 
-static int32_t read_ecc(const char *folder, double answers[2])
+static int32_t read_ecc(const struct search *search)
 {
 	int32_t outcome = PERFSNAP_ABSENT;
 	for (size_t i = 0; i < ARRAY_SIZE(amd_ecc_blocks) && outcome != PERFSNAP_FAILED; i++) {
 		char name[32];
-		snprintf(name, sizeof(name), "ras/%s_err_count", amd_ecc_blocks[i].name);
-		int32_t status = read_file(folder, name, AMD_ECC, answers);
+		snprintf(name, sizeof(name), "%s_err_count", amd_ecc_blocks[i].name);
+		int32_t status = read_file(search, "ras/", name);
 		if (status != PERFSNAP_ABSENT)
 			outcome = status;
 	}
 	return outcome;
 }
 
-static int32_t read_temperature(const char *monitor, enum amd_probe probe, double answers[2])
+static int32_t read_temperature(const struct search *search, const char *monitor)
 {
 	static const char *const labels[] = { "edge", "junction", "mem" };
 	for (int sensor = 1; sensor <= MAX_TEMPERATURE_SENSORS; sensor++) {
-		char name[32];
-		snprintf(name, sizeof(name), "temp%d_label", sensor);
-		if (!holds(monitor, name, labels[probe - AMD_EDGE_TEMPERATURE]))
+		char name[64];
+		snprintf(name, sizeof(name), "%stemp%d_label", monitor, sensor);
+		if (!holds(search->folder, name, labels[search->probe - AMD_EDGE_TEMPERATURE]))
 			continue;
 		snprintf(name, sizeof(name), "temp%d_input", sensor);
-		return read_file(monitor, name, probe, answers);
+		return read_file(search, monitor, name);
 	}
 	return PERFSNAP_ABSENT;
 }
 
-static int32_t read_monitor(const char *folder, enum amd_probe probe, double answers[2])
+static int32_t read_monitor(const struct search *search)
 {
-	SCOPED(mem_release) char *pattern = mem_printf("%s/hwmon/hwmon*", folder);
+	SCOPED(mem_release) char *pattern = mem_printf("%s/hwmon/hwmon*/", search->folder);
 	SCOPED(globfree) glob_t found = { 0 };
 	if (glob(pattern, 0, NULL, &found) != 0)
 		return PERFSNAP_ABSENT;
-	const char *monitor = found.gl_pathv[0];
-	if (probe != AMD_POWER)
-		return read_temperature(monitor, probe, answers);
+	const char *monitor = found.gl_pathv[0] + strlen(search->folder) + 1;
+	if (search->probe != AMD_POWER)
+		return read_temperature(search, monitor);
 	// A GPU has the present power, the average, or both. The library prefers the first too.
-	int32_t status = read_file(monitor, "power1_input", probe, answers);
-	return status == PERFSNAP_ABSENT ? read_file(monitor, "power1_average", probe, answers)
-					 : status;
+	int32_t status = read_file(search, monitor, "power1_input");
+	return status == PERFSNAP_ABSENT ? read_file(search, monitor, "power1_average") : status;
 }
 
-int32_t amd_sysfs_read(const struct amd_card *card, enum amd_probe probe, double answers[2])
+int32_t amd_sysfs_trace(const struct amd_card *card, enum amd_probe probe, double answers[2],
+			struct amd_route *route)
 {
 	static const char *const files[AMD_PROBE_COUNT] = {
 		[AMD_BUSY] = "gpu_busy_percent",
@@ -193,8 +212,27 @@ int32_t amd_sysfs_read(const struct amd_card *card, enum amd_probe probe, double
 		[AMD_MEMORY_CLOCK] = "pp_dpm_mclk",
 		[AMD_THROTTLE] = "gpu_metrics",
 	};
+	route->count = 0;
+	struct search search = { card->folder, probe, answers, route };
 	if (files[probe])
-		return read_file(card->folder, files[probe], probe, answers);
-	return probe == AMD_ECC ? read_ecc(card->folder, answers)
-				: read_monitor(card->folder, probe, answers);
+		return read_file(&search, "", files[probe]);
+	return probe == AMD_ECC ? read_ecc(&search) : read_monitor(&search);
+}
+
+int32_t amd_sysfs_read(const struct amd_card *card, enum amd_probe probe, double answers[2])
+{
+	return amd_sysfs_trace(card, probe, answers, &(struct amd_route){ 0 });
+}
+
+int32_t amd_sysfs_follow(int folder, const struct amd_route *route, enum amd_probe probe,
+			 double answers[2])
+{
+	int32_t status = PERFSNAP_OK;
+	for (size_t i = 0; i < route->count && status == PERFSNAP_OK; i++) {
+		struct contents file;
+		status = load_at(folder, route->files[i], &file);
+		if (status == PERFSNAP_OK)
+			status = amd_sysfs_parse(probe, file.text, file.size, answers);
+	}
+	return status;
 }

@@ -173,6 +173,16 @@ def test_values_come_out_of_the_collector_in_their_units_and_at_their_times(tmp_
         assert len(points) <= (points[-1][0] - points[0][0]) / period + 3
 
 
+@pytest.mark.parametrize("library", [DEBIAN])
+def test_where_the_library_and_a_file_disagree_the_library_is_believed(sysfs):
+    sysfs.gpus[0].write("hwmon/hwmon0/power1_input", 99_000_000)  # Version 5 does not know it.
+    sysfs.gpus[0].write("ras/sdma_err_count", "ue: 9\nce: 9")  # The block is not enabled.
+    with sysfs.agent(*QUICKLY) as agent:
+        wait_for(lambda: len(readings(agent).get(POWER, ())) > 7, "two comparisons")
+    values = {key: {value for _, value in points} for key, points in readings(agent).items()}
+    assert values == {key: {value} for key, value in EXPECTED.items()}
+
+
 def test_eight_gpus_are_told_apart(host):
     sysfs = host(3, 2, 1, 0, 7, 6, 5, 4)
     with sysfs.agent(*QUICKLY) as agent:
@@ -212,12 +222,14 @@ def test_eight_gpus_with_every_known_hazard_at_once(host, library):
     assert_profiling_went_on(agent)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", [DEBIAN])
 def test_an_abort_on_a_newer_kernels_error_counts_costs_no_series(sysfs):
     with sysfs.agent(*QUICKLY) as agent:
         expect(agent, EXPECTED)
         perf = agent.perf_pid
         sysfs.gpus[0].write("ras/umc_err_count", "ue: 1\nce: 6\nde: 0")
+        wait_for(lambda: counter(agent, "restarts"), "the library to be asked again")
         expect(agent, EXPECTED | {("gpu_ecc_errors", "count", "correctable"): 36})
         assert "(Aborted) while reading the ECC errors of GPU 0" in agent.log
         assert "Assertion" in agent.log
@@ -227,6 +239,7 @@ def test_an_abort_on_a_newer_kernels_error_counts_costs_no_series(sysfs):
     assert_profiling_went_on(agent)
 
 
+@pytest.mark.slow
 def test_a_gpu_without_sensors_gives_the_rest(sysfs, library):
     sysfs.gpus[0].remove("hwmon")  # Debian's library aborts when asked for its power.
     sensed = ("gpu_power", "gpu_temperature")

@@ -24,6 +24,8 @@ def named(folder, name):
     """A process that does nothing, under this name."""
     shutil.copy("/bin/cat", folder / name)
     with running(folder / name, stdin=subprocess.PIPE) as process:
+        comm = pathlib.Path(f"/proc/{process.pid}/comm")
+        wait_for(lambda: comm.read_text() == f"{name}\n", "its name")
         yield process
 
 
@@ -86,6 +88,10 @@ def test_memory_and_use_go_to_the_gpus_that_a_process_holds(host, tmp_path):
         memory = {(MEMORY, 0): 3 * GIB, (MEMORY, 1): 0, (MEMORY, 2): 5}
         expect(host.agent, a.pid, memory | {(USE, 0): 50, (USE, 1): 0, (USE, 2): 0})
         expect(host.agent, b.pid, {(MEMORY, 0): GIB})
+
+        host.sysfs.add_process(b.pid, memory={0: 2 * GIB, 2: GIB}, queues={0: None, 2: None})
+        wait_for(lambda: latest(host.agent, b.pid).get((MEMORY, 2)) == GIB, "its second GPU")
+        assert latest(host.agent, b.pid)[MEMORY, 0] == 2 * GIB
 
 
 def test_a_gpus_partitions_are_added_up(host, tmp_path):

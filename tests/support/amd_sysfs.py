@@ -177,7 +177,8 @@ class AmdSysfs:
         needs = self.root / "lib"
         needs.mkdir()
         for name in ("libstdc++.so.6", "libgcc_s.so.1"):
-            (needs / name).symlink_to(self.library.with_name(name))
+            if self.library.with_name(name).exists():
+                (needs / name).symlink_to(self.library.with_name(name))
         self.env = {"LD_LIBRARY_PATH": needs}
 
     def agent(self, *flags, **options):
