@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pathlib
+import sys
 import types
 
 import pytest
@@ -11,7 +12,7 @@ from support import jit, snapshots
 from support.agent import Agent
 from support.bpf import WITHOUT_BPF
 from support.jit import CODE_SIZE, INNER, OUTER, callers, contained
-from support.programs import perfsnap, wait_for
+from support.programs import ROOT, perfsnap, wait_for
 from support.stages import NOBODY
 
 pytestmark = pytest.mark.perf
@@ -43,6 +44,14 @@ TORN = (
 )
 
 
+def holds(agent, status):
+    for link in pathlib.Path(f"/proc/{agent.process.pid}/fd").iterdir():
+        with contextlib.suppress(OSError):
+            if os.path.samestat(link.stat(), status):
+                return True
+    return False
+
+
 class Scene:
     """Starts the processes, and knows each by a name."""
 
@@ -66,15 +75,7 @@ class Scene:
 
     def end_once_held(self, agent, name, path):
         wanted = path.stat()
-
-        def is_held():
-            for link in pathlib.Path(f"/proc/{agent.process.pid}/fd").iterdir():
-                with contextlib.suppress(OSError):
-                    if os.path.samestat(link.stat(), wanted):
-                        return True
-            return False
-
-        wait_for(is_held, f"the agent to hold the file of {name}")
+        wait_for(lambda: holds(agent, wanted), f"the agent to hold the file of {name}")
         self.go_on(name)
 
 
@@ -216,3 +217,34 @@ def test_of_a_huge_map_the_end_is_read(tmp_path):
 
         assert wait_for(seen, "a name") == {"[anon];first"}
     assert "too large" in notices_of(agent.snapshots())
+
+
+@pytest.mark.slow
+def test_the_files_of_a_process_that_has_gone_are_let_go(tmp_path):
+    jit.build_tiny_jit(tmp_path)
+    with contextlib.ExitStack() as stack, Agent(tmp_path / "agent", "--no-inline") as agent:
+        scene = Scene(tmp_path, stack)
+        scene.start("gone", "map:first", "wait", "a")
+        kept = stack.enter_context(scene.map_of("gone").open())  # So that no other gets its number.
+        status = os.fstat(kept.fileno())
+        scene.end_once_held(agent, "gone", scene.map_of("gone"))
+        wait_for(lambda: not holds(agent, status), "the file to be let go", timeout=120)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="this machine has no /dev/fuse")
+def test_a_tmp_that_hangs_costs_only_its_own_names(tmp_path):
+    program = jit.build_tiny_jit(tmp_path)
+    server = (sys.executable, ROOT / "tests/support/stalling_fs.py", "/tmp", program.name)
+    flags = ("--frequency=199", "--no-inline")
+    with (
+        Agent(tmp_path / "agent", *flags) as agent,
+        contextlib.ExitStack() as stack,
+        jit.stepped("unshare", "--mount", *server, "a", "wait", cwd=tmp_path),
+    ):
+        wait_for(lambda: "could not be read" in notices_of(agent.snapshots()), "a notice")
+        scene = Scene(tmp_path, stack)
+        scene.start("other", "map:first", "a", "wait")
+        agent.catch_up()
+    stacks = stacks_of(agent.snapshots(), scene.pids["other"])
+    assert callers(stacks, "spin_a") == {"jit_outer;first"}

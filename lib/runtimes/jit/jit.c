@@ -44,7 +44,7 @@ static void *create(struct runtime_host *host, void *scout)
 {
 	struct jit *jit = mem_zeroed(1, sizeof(*jit));
 	jit->host = host;
-	subjects_init(&jit->subjects, host, scout ? jit_scout_holds(scout) : NULL);
+	subjects_init(&jit->subjects, host, scout);
 	labels_init(&jit->labels);
 	return jit;
 }

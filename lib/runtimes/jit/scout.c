@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "process/scan.h"
@@ -26,6 +27,9 @@ struct lead {
 
 struct scout {
 	const struct scout_host *host;
+	// Not the pins': one hung mount may be the /tmp of many containers, and so hold every
+	// thread.
+	struct opener *opener;
 	struct holds *holds;
 	struct map leads; // By pid.
 	struct loop_timer timer, rescan_timer;
@@ -106,7 +110,7 @@ static void follow_leads(void *context)
 			lead->due = now + lead->wait;
 			if (lead->wait > LAST_WAIT || getpgid(lead->pid) < 0)
 				vec_push(&ended, lead->pid);
-			submit_search(pins_opener(scout->host->pins), scout->holds, lead,
+			submit_search(scout->opener, scout->holds, lead,
 				      (struct author_marker){ 0 });
 		}
 		next = MIN(next, lead->due);
@@ -146,7 +150,7 @@ void jit_scout_mapped(void *state, const struct file_claim *claim, const struct 
 	*lead = (struct lead){ pid, witness->time, FIRST_WAIT, clock_monotonic() + FIRST_WAIT,
 			       marks };
 	map_put_pointer(&scout->leads, (uint32_t)pid, lead);
-	submit_search(pins_opener(scout->host->pins), scout->holds, lead,
+	submit_search(scout->opener, scout->holds, lead,
 		      (struct author_marker){ witness->start, witness->end, claim->inode,
 					      marks ? mem_string(claim->path) : NULL });
 	schedule(scout, lead->due);
@@ -211,7 +215,7 @@ static void submit_rescan(void *context)
 	struct rescan *rescan = mem_zeroed(1, sizeof(*rescan));
 	*rescan = (struct rescan){ { run_rescan, discard_rescan, RESCAN_LANE },
 				   holds_share(scout->holds),
-				   pins_opener(scout->host->pins),
+				   scout->opener,
 				   scout->host->root };
 	opener_submit(rescan->opener, &rescan->job);
 }
@@ -225,8 +229,15 @@ void jit_scout_rescan(void *state)
 
 void *jit_scout_create(const struct scout_host *host)
 {
+	struct error err;
+	struct opener *opener = opener_create(&err);
+	if (!opener) {
+		log_warning("short-lived processes may lose the names of generated code: %s",
+			    err.text);
+		return NULL;
+	}
 	struct scout *scout = mem_zeroed(1, sizeof(*scout));
-	*scout = (struct scout){ host, holds_create(), .timer = { follow_leads, scout },
+	*scout = (struct scout){ host, opener, holds_create(), .timer = { follow_leads, scout },
 				 .rescan_timer = { submit_rescan, scout } };
 	return scout;
 }
@@ -239,6 +250,7 @@ void jit_scout_destroy(void *state)
 	map_each(slot, &scout->leads)
 		free((void *)(uintptr_t)slot->value);
 	map_deinit(&scout->leads);
+	opener_destroy(scout->opener);
 	holds_release(scout->holds);
 	free(scout);
 }
@@ -246,4 +258,9 @@ void jit_scout_destroy(void *state)
 struct holds *jit_scout_holds(void *state)
 {
 	return ((struct scout *)state)->holds;
+}
+
+struct opener *jit_scout_opener(void *state)
+{
+	return ((struct scout *)state)->opener;
 }

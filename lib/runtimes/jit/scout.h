@@ -11,4 +11,6 @@ void jit_scout_mapped(void *state, const struct file_claim *claim, const struct 
 		      uint64_t offset);
 void jit_scout_rescan(void *state);
 
-struct holds *jit_scout_holds(void *state); // Borrowed.
+// Both are borrowed.
+struct holds *jit_scout_holds(void *state);
+struct opener *jit_scout_opener(void *state);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "runtimes/jit/scout.h"
 #include "runtimes/jit/unflushed.h"
 
 #define STAMP_ERROR (20 * MILLISECOND) // Files are stamped by the kernel's tick.
@@ -24,15 +25,16 @@ struct search {
 	struct file_look looks[JIT_FORMATS];
 };
 
-void subjects_init(struct subjects *s, struct runtime_host *host, struct holds *holds)
+void subjects_init(struct subjects *s, struct runtime_host *host, void *scout)
 {
 	const struct limits *limits = host->live ? &live_limits : &offline_limits;
-	*s = (struct subjects){ host, holds, .budget = limits->all, .round = 1 };
+	*s = (struct subjects){ host, scout ? jit_scout_holds(scout) : NULL, .budget = limits->all,
+				.round = 1 };
 	s->reading = (struct reading){ .index_bytes = limits->file,
 				       .burst = limits->burst,
 				       .per_second = limits->per_second,
 				       .time_limit = limits->time };
-	s->reading.pages.opener = host->pins ? pins_opener(host->pins) : NULL;
+	s->reading.pages.opener = scout ? jit_scout_opener(scout) : NULL;
 }
 
 static void subject_destroy(struct subject *subject)

@@ -36,7 +36,8 @@ struct subjects {
 	uint64_t uses;
 };
 
-void subjects_init(struct subjects *subjects, struct runtime_host *host, struct holds *holds);
+// `scout` may be NULL.
+void subjects_init(struct subjects *subjects, struct runtime_host *host, void *scout);
 void subjects_deinit(struct subjects *subjects);
 size_t subjects_bytes(const struct subjects *subjects);
 void subjects_begin_round(struct subjects *subjects);
