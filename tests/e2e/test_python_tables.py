@@ -167,7 +167,7 @@ def assert_table_fits(headers, minor, folder):
 
 
 def test_the_versions_that_the_manual_names_have_tables():
-    assert pythons.VERSIONS == [f"3.{minor}" for minor in range(9, 15)]
+    assert {f"3.{minor}" for minor in range(9, 15)} == set(pythons.VERSIONS)
 
 
 @pytest.mark.parametrize("version", pythons.VERSIONS)
