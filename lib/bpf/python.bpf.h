@@ -123,7 +123,7 @@ static __always_inline bool python_try_thread(struct python_walk *walk)
 		if (slot)
 			*slot = thread ^ python_thread_tag(work);
 		work->thread = 0;
-		work->settled = layout->style != PYTHON_ENTRY_FLAGS;
+		work->settled = route->thread_frame != 0;
 		work->group = walk->draft->size;
 	} else {
 		work->thread = work->thread_list ? work->thread_list
@@ -133,8 +133,8 @@ static __always_inline bool python_try_thread(struct python_walk *walk)
 	return false;
 }
 
-// With entry flags, an evaluator shows its cframe a moment before it has filled it in. Its callers'
-// frames are then still good.
+// An evaluator shows its frames a moment before it has linked them. Where there are cframes, these
+// still lead to its callers'.
 static __always_inline bool python_stumble(struct python_walk *walk)
 {
 	struct python_work *work = walk->work;
@@ -182,22 +182,19 @@ static __always_inline void python_add_frame(struct python_walk *walk)
 	walk->draft->size += sizeof(frame);
 }
 
-static __always_inline bool python_leave_frame(struct python_walk *walk)
+// `anchor` is 0 unless this is the last of an evaluator's frames.
+static __always_inline bool python_leave_frame(struct python_walk *walk, __u64 anchor)
 {
 	struct python_work *work = walk->work;
 	const struct python_layout *layout = &work->layout;
 	work->frame = PYTHON_FIELD(__u64, work->frame_copy, layout->frame_previous);
-	if (layout->style == PYTHON_ENTRY_FRAMES)
-		return false;
-	if (layout->style == PYTHON_ENTRY_FLAGS &&
-	    !PYTHON_FIELD(__u8, work->frame_copy, layout->frame_entry))
-		return !work->frame && python_stumble(walk);
-	if (!work->cframe)
-		return false;
-	__u64 outer = python_word(walk, work->cframe + layout->cframe_previous);
+	if (!anchor)
+		return !work->frame && layout->style != PYTHON_FRAME_OBJECTS &&
+		       python_stumble(walk);
+	__u64 outer = work->cframe ? python_word(walk, work->cframe + layout->cframe_previous) : 0;
 	if (!work->settled && python_word(walk, outer + layout->cframe_frame) != work->frame)
 		return python_stumble(walk);
-	python_anchor(walk, work->cframe);
+	python_anchor(walk, anchor);
 	work->settled = true;
 	work->cframe = outer;
 	return false;
@@ -210,10 +207,8 @@ static __always_inline bool python_take_frame(struct python_walk *walk)
 	if (!python_copy(walk, work->frame_copy, layout->frame_size, work->frame))
 		return python_stumble(walk);
 	if (layout->style == PYTHON_ENTRY_FRAMES &&
-	    PYTHON_FIELD(__u8, work->frame_copy, layout->frame_entry) >= PYTHON_OWNER_C_STACK) {
-		python_anchor(walk, work->frame);
-		return python_leave_frame(walk);
-	}
+	    PYTHON_FIELD(__u8, work->frame_copy, layout->frame_entry) >= PYTHON_OWNER_C_STACK)
+		return python_leave_frame(walk, work->frame);
 	if (walk->draft->size - work->first_frame >=
 	    PYTHON_MAX_FRAMES * sizeof(struct python_frame))
 		return true;
@@ -225,7 +220,10 @@ static __always_inline bool python_take_frame(struct python_walk *walk)
 		python_name_code(walk);
 	}
 	python_add_frame(walk);
-	return python_leave_frame(walk);
+	bool last = layout->style == PYTHON_FRAME_OBJECTS ||
+		    (layout->style == PYTHON_ENTRY_FLAGS &&
+		     PYTHON_FIELD(__u8, work->frame_copy, layout->frame_entry));
+	return python_leave_frame(walk, last ? work->cframe : 0);
 }
 
 static long python_step(__attribute__((unused)) __u32 index, struct python_walk *walk)
@@ -264,8 +262,7 @@ static __always_inline void python_add(void *ctx, struct task_struct *task, stru
 		work->head.flags |= PYTHON_LACKS_OUTER;
 	*(struct python_stack *)draft_at(draft, work->first_frame - sizeof(work->head)) =
 		work->head;
-	if (draft->size > work->first_frame || work->head.refusal ||
-	    work->head.flags & PYTHON_LACKS_OUTER)
+	if (draft->size > work->first_frame || work->head.refusal || work->head.flags)
 		section_end(draft, start);
 	else
 		draft->size = start;

@@ -64,9 +64,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 					   FRAME_PYTHON };
 		vec_push(&weaver.frames, (struct weave_frame){ python, frame.anchor });
 	}
-	if (weaver.frames.count) {
-		weave(&weaver, &head, &stack);
+	if (weaver.frames.count && weave(&weaver, &head, &stack))
 		check_order(&weaver, &stack);
-	}
 	return 0;
 }

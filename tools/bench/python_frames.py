@@ -7,7 +7,6 @@ import math
 import os
 import re
 import shutil
-import signal
 import statistics
 import subprocess
 import sys
@@ -22,6 +21,9 @@ MAX_ERRORS = 3.3  # Standard errors. Chance takes one of ten comparisons past it
 START_TARGET = 50  # Milliseconds.
 
 Counts = collections.Counter[str]
+
+# It waits until both profilers are ready.
+TWO_TO_THREE = "input(); from lib2to3.main import main; main('lib2to3.fixes')"
 
 # It spends each millisecond since the time that it is given in a function of that name.
 STOPWATCH = """
@@ -61,29 +63,29 @@ def innermost(folded: str) -> Counts:
     return counts
 
 
-def profile_twice(perfsnap: Path, version: str, seconds: int, scratch: Path) -> list[Counts]:
-    """Both watch the same run of 2to3 over the standard library."""
+def profile_twice(perfsnap: Path, version: str, modules: int, scratch: Path) -> list[Counts]:
+    """Both watch the whole of one run of 2to3 over modules of the standard library."""
     library = RUNTIMES / "python3.11/lib/python3.11"
     application = scratch / f"application-{version}"
     shutil.copytree(library / "lib2to3", application / "lib2to3")  # Later versions lack it.
-    command = [interpreter(version), "-W", "ignore", "-m", "lib2to3", "--no-diffs", "-w", "-n"]
-    command += ["-o", scratch / "converted", *sorted(library.glob("*.py")) * 20]
+    command = [interpreter(version), "-W", "ignore", "-c", TWO_TO_THREE]
+    command += sorted(library.glob("*.py"))[:modules]
     quiet = subprocess.DEVNULL
-    with subprocess.Popen(list(map(str, command)), cwd=application, stderr=quiet) as process:
-        try:
-            time.sleep(2)
-            spy = [ROOT / "build/venv/bin/py-spy", "record", "--pid", process.pid, "--rate", 199]
-            spy += ["--nolineno", "--format", "raw", "-o", scratch / "spy"]
-            ours = [perfsnap, "record", "--pid", process.pid, "--for", f"{seconds}s"]
-            ours += ["--no-off-cpu", "--no-inline", "-f", "folded", "--value", "samples"]
-            with subprocess.Popen(list(map(str, spy)), stdout=quiet) as peer:
-                try:
-                    folded = subprocess.check_output(list(map(str, ours)), text=True)
-                finally:
-                    peer.send_signal(signal.SIGINT)
-        finally:
-            process.kill()
-    return [innermost(folded), innermost((scratch / "spy").read_text())]
+    with subprocess.Popen(
+        list(map(str, command)), cwd=application, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet
+    ) as process:
+        time.sleep(1)
+        spy = [ROOT / "build/venv/bin/py-spy", "record", "--pid", process.pid, "--rate", 199]
+        spy += ["--nolineno", "--format", "raw", "-o", scratch / "theirs"]
+        ours = [perfsnap, "record", "--pid", process.pid, "--no-off-cpu", "--no-inline"]
+        ours += ["-f", "folded", "--value", "samples", "-o", scratch / "ours"]
+        with (
+            subprocess.Popen(list(map(str, spy)), stdout=quiet),
+            subprocess.Popen(list(map(str, ours))),
+        ):
+            time.sleep(3)
+            process.communicate(b"\n")
+    return [innermost((scratch / name).read_text()) for name in ("ours", "theirs")]
 
 
 def compare(version: str, ours: Counts, theirs: Counts) -> bool:
@@ -148,7 +150,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--versions", nargs="*", default=["3.9", "3.12", "3.14"])
-    parser.add_argument("--seconds", type=int, default=20)
+    parser.add_argument("--modules", type=int, default=40)
     parser.add_argument("--runs", type=int, default=20)
     options = parser.parse_args()
     if os.geteuid():
@@ -159,7 +161,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
         for version in options.versions:
-            met &= compare(version, *profile_twice(perfsnap, version, options.seconds, scratch))
+            met &= compare(version, *profile_twice(perfsnap, version, options.modules, scratch))
         print("\n| First Python frame, ms after the exec | Median | Worst |\n|---|---|---|")
         for name, ages in (
             ("`record`", start_in_record(perfsnap, python, options.runs)),

@@ -100,9 +100,8 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct run
 		return;
 	if (head.refusal)
 		notice_refusal(python->host->profile, &head);
-	else if (name_frames(python, section, sample->time))
-		weave(&python->weaver, &head, stack);
-	else
+	else if (!name_frames(python, section, sample->time) ||
+		 !weave(&python->weaver, &head, stack))
 		profile_add_loss(python->host->profile, "lost_python_stacks", 1);
 }
 

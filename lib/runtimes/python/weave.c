@@ -147,7 +147,7 @@ static bool is_worth_showing(const struct loom *l, size_t at)
 	bool inside = at<l->frames[0].place, outside = at> l->frames[l->count - 1].place;
 	if (l->roles[at] ==
 	    PYTHON_EVALUATOR) // It is just starting or ending, or frames are missing.
-		return outside || (inside && l->head->flags & PYTHON_LACKS_INNER);
+		return outside || (inside && at && l->head->flags & PYTHON_LACKS_INNER);
 	// Between two Python frames, nearly all that has no name is glue.
 	if (l->roles[at] == PYTHON_UNNAMED || l->roles[at] == PYTHON_OPERATOR)
 		return inside || outside;
@@ -185,7 +185,7 @@ static void merge(const struct loom *l)
 		vec_push(&weaver->woven, (next++)->resolved);
 }
 
-void weave(struct weaver *weaver, const struct python_stack *head, struct runtime_stack *stack)
+bool weave(struct weaver *weaver, const struct python_stack *head, struct runtime_stack *stack)
 {
 	arena_deinit(&weaver->sites);
 	weaver->roles.count = weaver->woven.count = 0;
@@ -200,10 +200,16 @@ void weave(struct weaver *weaver, const struct python_stack *head, struct runtim
 		place_by_count(&l);
 	else
 		place_by_anchors(&l);
+	// An evaluator that is just starting may show a frame whose links are still an earlier
+	// one's.
+	if (!stack->truncated && l.frames[0].place == stack->count &&
+	    find_evaluator(&l, 0) < stack->count)
+		return false;
 	merge(&l);
 
 	stack->truncated |=
 		head->flags & PYTHON_LACKS_OUTER || weaver->woven.count > stack->capacity;
 	stack->count = MIN(weaver->woven.count, stack->capacity);
 	memcpy(stack->frames, weaver->woven.items, stack->count * sizeof(*stack->frames));
+	return true;
 }

@@ -23,4 +23,5 @@ struct weaver {
 void weaver_deinit(struct weaver *weaver);
 size_t weaver_bytes(const struct weaver *weaver);
 
-void weave(struct weaver *weaver, const struct python_stack *head, struct runtime_stack *stack);
+// False, with the stack as it was, if the frames cannot be those of its evaluators.
+bool weave(struct weaver *weaver, const struct python_stack *head, struct runtime_stack *stack);
