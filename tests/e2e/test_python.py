@@ -124,7 +124,7 @@ def test_the_innermost_frame_has_the_line_that_is_running(recording):
 
 
 def test_python_frames_stand_between_the_threads_root_and_the_kernel(recording):
-    in_kernel = [s for s in recording.scenes["in_kernel"] if "get_random_bytes_user" in s.names]
+    in_kernel = [s for s in recording.scenes["in_kernel"] if "sys_getrandom" in "".join(s.names)]
     assert in_kernel
     for sample in in_kernel:
         kinds = [frame.kind for frame in sample.frames]
@@ -260,3 +260,25 @@ def test_a_version_that_is_not_what_it_says_gets_no_names(native, tmp_path):
     recording = play(python, native, tmp_path, "plain", 25)
     assert not any(python_frames(sample) for sample in recording.snapshot.samples)
     assert any("_PyEval_EvalFrameDefault" in s.names for s in recording.snapshot.samples)
+
+
+@pytest.mark.slow
+def test_damaged_frames_end_the_stack_and_give_nothing_away(tmp_path):
+    snapshot, _ = record(tmp_path, pythons.conda("3.9"), pythons.WORKLOADS / "forged.py")
+    seen = {
+        (sample.names[0] == "[truncated]", tuple(frame.name for frame in python_frames(sample)))
+        for sample in snapshot.samples
+        if "burn_with" in sample.names
+    }
+    assert (True, ("in_circle",) * 1022 + ("burn_with",)) in seen
+    assert (True, ("in_nowhere", "burn_with")) in seen
+    assert (False, ("<module>", "", "burn_with")) in seen
+    assert not [text for text in snapshot.strings if "password" in text]
+
+
+@pytest.mark.slow
+def test_a_subinterpreter_and_a_crowd_of_threads(native, tmp_path):
+    recording = play(pythons.conda("3.14"), native, tmp_path, "crowd subinterpreter", 3)
+    assert {chain(s) for s in recording.scenes["in_crowd"]} == {("in_crowd", "spin")}
+    inner = {chain(s) for s in recording.snapshot.samples if "count" in s.names}
+    assert inner == {("in_subinterpreter", "Interpreter.exec", "*", "<module>", "count")}

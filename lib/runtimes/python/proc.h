@@ -15,5 +15,6 @@ enum proc_result {
 
 enum proc_result proc_image(struct opener *opener, int32_t pid, struct python_image *out);
 
-// Appends /proc/PID/maps, if the process is `root` or its descendant, or `root` is negative.
+// Appends /proc/PID/maps, if the process is `root` or its descendant, or `root` is negative. False
+// if that was blocked.
 bool proc_maps(struct opener *opener, int32_t pid, int32_t root, struct buf *out);

@@ -160,8 +160,9 @@ enum recognition python_recognize(struct recognizer *r, const struct file_claim 
 				  struct python_instance *out)
 {
 	struct examination e = { r, FOUND_NOTHING };
+	uint64_t timeouts = r->finder.timeouts;
 	if (!finder_mapped(&r->finder, claim, witness, false, &e.found))
-		return RECOGNIZED_NOTHING;
+		return r->finder.timeouts > timeouts ? RECOGNIZED_TOO_LATE : RECOGNIZED_NOTHING;
 	e.status =
 		parser_open(r->parser, e.found.readable, &e.handle, &r->info, &(struct error){ 0 });
 	uint64_t bias = 0;
@@ -172,7 +173,7 @@ enum recognition python_recognize(struct recognizer *r, const struct file_claim 
 		parser_close(r->parser, e.handle);
 	found_release(&e.found);
 	if (e.status == PARSER_FORGOTTEN)
-		return RECOGNIZED_NOTHING;
+		return RECOGNIZED_TOO_LATE;
 	if (!is_python || e.status != PARSER_OK)
 		return RECOGNIZED_OTHER;
 	out->runtime += bias;

@@ -13,7 +13,8 @@ struct recognizer { // Belongs to one thread at a time.
 };
 
 enum recognition {
-	RECOGNIZED_NOTHING, // The file could not be examined just now.
+	RECOGNIZED_NOTHING, // The file was not found.
+	RECOGNIZED_TOO_LATE, // Its mount, or the parser, did not answer in time.
 	RECOGNIZED_OTHER,
 	RECOGNIZED_PYTHON,
 };

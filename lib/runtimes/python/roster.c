@@ -26,7 +26,7 @@ void roster_deinit(struct roster *roster)
 	map_deinit(&roster->alive);
 }
 
-void roster_add(struct roster *roster, const struct python_image *image,
+bool roster_add(struct roster *roster, const struct python_image *image,
 		const struct python_instance *instance)
 {
 	struct python_process process = { 0 };
@@ -41,10 +41,11 @@ void roster_add(struct roster *roster, const struct python_image *image,
 	process.instances[0] = *instance;
 	roster_mark(roster, image);
 	if (bpf_map_update_elem(roster->map, image, &process, BPF_ANY) == 0)
-		return;
+		return true;
 	log_every(HOUR, LOG_LEVEL_WARNING, "a Python process gets only native stacks: %s",
 		  errno == E2BIG ? "there are too many" : strerror(errno));
 	roster->added = SWEEP_AFTER;
+	return false;
 }
 
 bool roster_needs_sweep(const struct roster *roster)

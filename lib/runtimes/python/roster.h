@@ -18,7 +18,8 @@ struct roster { // Belongs to one thread at a time.
 bool roster_init(struct roster *roster, const struct assist *assist, struct error *err);
 void roster_deinit(struct roster *roster);
 
-void roster_add(struct roster *roster, const struct python_image *image,
+// False if there is no room.
+bool roster_add(struct roster *roster, const struct python_image *image,
 		const struct python_instance *instance);
 
 // Nothing says when the last fork of a process has gone, so from time to time all are counted.

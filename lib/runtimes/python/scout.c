@@ -17,6 +17,7 @@
 #define FIRST_RETRY (MILLISECOND / 2)
 #define LAST_RETRY (4 * SECOND) // Each waits twice as long as the one before.
 #define CENSUS_PAUSE (2 * SECOND) // At least, and ten times as long as the last one took.
+#define MISS_PAUSE MINUTE
 #define PARSER_BUDGET (16 * MIB)
 
 // A mapping that may be of CPython.
@@ -48,6 +49,7 @@ struct scout {
 	DIR *census;
 	bool census_reads_maps, census_complete;
 	int64_t census_began, next_census;
+	int64_t second_chance; // When to rescan for processes that were missed; or INT64_MAX.
 };
 
 static struct python_instance not_python;
@@ -76,6 +78,11 @@ static void forget_files(struct scout *s)
 	s->files_since = clock_monotonic();
 }
 
+static void note_miss(struct scout *s)
+{
+	s->second_chance = MIN(s->second_chance, clock_monotonic() + MISS_PAUSE);
+}
+
 // NULL unless it is CPython.
 static const struct python_instance *identify(struct scout *s, const struct file_claim *claim,
 					      const struct witness *witness, uint64_t offset)
@@ -86,7 +93,9 @@ static const struct python_instance *identify(struct scout *s, const struct file
 		struct python_instance found;
 		enum recognition what =
 			python_recognize(&s->recognizer, claim, witness, offset, &found);
-		if (what == RECOGNIZED_NOTHING)
+		if (what == RECOGNIZED_TOO_LATE)
+			note_miss(s);
+		if (what == RECOGNIZED_NOTHING || what == RECOGNIZED_TOO_LATE)
 			return NULL;
 		known = what == RECOGNIZED_PYTHON ? mem_copy(&found, sizeof(found)) : &not_python;
 		pthread_mutex_lock(&s->lock);
@@ -100,7 +109,8 @@ static void enrol(struct scout *s, const struct python_image *image,
 		  struct python_instance instance, const struct witness *witness)
 {
 	instance.runtime += witness->start;
-	roster_add(&s->roster, image, &instance);
+	if (!roster_add(&s->roster, image, &instance))
+		note_miss(s);
 }
 
 // False if it must be tried again.
@@ -114,13 +124,16 @@ static bool follow(struct scout *s, const struct sighting *seen)
 			 : PROC_NOTHING;
 	if (result == PROC_READ)
 		enrol(s, &image, *instance, &seen->witness);
-	return result == PROC_READ || result == PROC_NOTHING;
+	if (result == PROC_BLOCKED || (result == PROC_IN_EXEC && seen->pause >= LAST_RETRY))
+		note_miss(s);
+	return result != PROC_IN_EXEC || seen->pause >= LAST_RETRY;
 }
 
 static void search_maps(struct scout *s, int32_t pid, const struct python_image *image)
 {
 	SCOPED(buf_deinit) struct buf maps = { 0 };
-	proc_maps(s->recognizer.finder.opener, pid, s->host->root, &maps);
+	if (!proc_maps(s->recognizer.finder.opener, pid, s->host->root, &maps))
+		note_miss(s);
 	for (char *rest = buf_text(&maps), *line; (line = strsep(&rest, "\n"));) {
 		const char *mode = strchr(line, ' ');
 		struct mapping mapping;
@@ -176,6 +189,8 @@ static void continue_census(struct scout *s)
 	closedir(s->census);
 	s->census = NULL;
 	roster_end_sweep(&s->roster, s->census_complete);
+	if (!s->census_complete)
+		note_miss(s);
 	int64_t now = clock_monotonic();
 	s->next_census = now + MAX(CENSUS_PAUSE, MIN(10 * (now - s->census_began), MINUTE));
 }
@@ -201,6 +216,11 @@ static struct sighting *take_sighting(struct scout *s, int64_t now, int64_t *wak
 static void turn(struct scout *s)
 {
 	int64_t now = clock_monotonic(), wake = s->files_since + FILES_KEPT;
+	if (now >= s->second_chance) {
+		s->second_chance = INT64_MAX;
+		s->wants_rescan = true;
+	}
+	wake = MIN(wake, s->second_chance);
 	bool wants_census = s->wants_rescan || roster_needs_sweep(&s->roster);
 	if (now >= wake || s->files.count >= MAX_FILES) {
 		forget_files(s);
@@ -216,7 +236,7 @@ static void turn(struct scout *s)
 	bool begins = !seen && !s->census, rescans = begins && s->wants_rescan;
 	s->wants_rescan &= !begins;
 	pthread_mutex_unlock(&s->lock);
-	bool again = seen && !follow(s, seen) && seen->pause < LAST_RETRY;
+	bool again = seen && !follow(s, seen);
 	if (begins)
 		begin_census(s, rescans);
 	else if (!seen)
@@ -286,6 +306,7 @@ void *python_scout_create(const struct scout_host *host)
 		return NULL;
 	struct scout *s = mem_zeroed(1, sizeof(*s));
 	s->host = host;
+	s->second_chance = INT64_MAX;
 	s->files_since = clock_monotonic();
 	s->recognizer.finder.opener = pins_opener(host->pins);
 	pthread_mutex_init(&s->lock, NULL);

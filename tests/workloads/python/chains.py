@@ -231,6 +231,22 @@ def in_sleep():
     time.sleep(0.1)
 
 
+def in_crowd():
+    done = threading.Event()
+    for _ in range(500):
+        threading.Thread(target=done.wait).start()
+    spin()
+    done.set()
+
+
+def in_subinterpreter():
+    from concurrent import interpreters
+
+    other = interpreters.create()
+    other.exec("def count():\n for _ in range(500000): pass\ncount()")
+    other.close()
+
+
 def in_worker():
     spin(0.2)
 
