@@ -18,7 +18,9 @@ METHOD = """
 
 
 def find_jdks() -> dict[str, pathlib.Path]:
-    found = {"17": javac for javac in pathlib.Path("/usr/lib/jvm").glob("java-17-*/bin/javac")}
+    found = {}
+    for javac in pathlib.Path("/usr/lib/jvm").glob("java-17-*/bin/javac"):
+        found["17"] = javac
     for javac in sorted(ROOT.glob("build/runtimes/java*/bin/javac")):
         found[javac.parents[1].name.removeprefix("java")] = javac
     return found
