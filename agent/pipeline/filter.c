@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "agent/pipeline/wakers.h"
 #include "base/text.h"
 #include "profile/recount.h"
 #include "profile/view.h"
@@ -213,6 +214,7 @@ struct profile *filter_apply(const struct filter *filter, struct profile *profil
 		return profile;
 	SCOPED(profile_release) struct profile *whole = profile;
 	drop_samples(filter, whole);
+	wakers_hide_absent(whole);
 	drop_series(filter, whole);
 	recount_stack_losses(whole);
 	return copy_what_is_left(whole);

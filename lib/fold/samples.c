@@ -164,7 +164,9 @@ struct stack_result samples_take_stack(struct folder *f, const struct perf_sampl
 
 void samples_fold(struct folder *f, const struct perf_sample *sample, uint32_t tag, int64_t time)
 {
-	waits_note_running(f, sample->tid, time);
+	if (is_clock(
+		    &f->events.items[tag])) // Other events can fire while a thread is switched out.
+		waits_note_running(f, sample->tid, time);
 	if (!samples_admit(f, time))
 		return;
 	struct stack_result result = samples_take_stack(f, sample, time);

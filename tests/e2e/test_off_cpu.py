@@ -6,11 +6,13 @@ import os
 import pathlib
 import signal
 import subprocess
+import sys
 
 import pytest
 
 from support import snapshots
 from support.agent import Agent
+from support.collector import Collector
 from support.programs import AGENT, CLI, ROOT, perfsnap, run, running, wait_for
 from support.snapshots import MS, SECOND
 from support.waits import build_waits, figures, hung, kind, total, waits_of
@@ -83,6 +85,19 @@ def test_a_hung_python_job_has_its_own_frames(tmp_path):
         _, waits = record(tmp_path, "--pid", process.pid, "--for", "2s")
     chains = {tuple(name for name in w.names if name in HUNG_PYTHON) for w in waits}
     assert chains == {("train", "next_batch"), ("Loader.run", "Loader.fill")}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="needs FUSE")
+def test_memory_that_does_not_answer_holds_nothing_up(program, tmp_path):
+    script, mount = ROOT / "tests/workloads/waits/unreadable.py", tmp_path / "mount"
+    mount.mkdir()
+    python = ["env", f"PYTHONPATH={ROOT}/tests", sys.executable]
+    with hung("unshare", "--mount", *python, script, mount, program, mode="beside") as process:
+        # The leak check would wait for the thread that is left behind.
+        unchecked = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
+        done = perfsnap("record", "--pid", process.pid, "--for", "100ms", env=unchecked)
+    assert "the memory of a waiting thread does not answer" in done.stderr
 
 
 @contextlib.contextmanager
@@ -230,6 +245,20 @@ def test_requests_that_overlap_turn_it_on_for_a_while(program, tmp_path):
         assert waits_of(agent.post("snapshot", for_="20ms")[1]) == []
         assert ask(100) == pytest.approx(100 * MS, abs=2 * MS)
         assert agent.post("snapshot", last="1s", off_cpu="true")[0] == 400
+
+
+def test_the_collector_passes_the_request_on(program, tmp_path):
+    with (
+        hung(program) as process,
+        Collector(tmp_path / "collector") as collector,
+        Agent(tmp_path / "agent", "--collector", collector.url, output=False),
+    ):
+        collector.wait_for_nodes(1)
+        flags = ["--collector", collector.url, "--for", "100ms", "--off-cpu"]
+        perfsnap("snapshot", f'tid="{process.pid}"', *flags, "-o", tmp_path / "out.snap")
+        assert collector.request("/api/v1/trigger", b"", off_cpu="true").status == 400
+    waits = waits_of((tmp_path / "out.snap").read_bytes())
+    assert total(waits, "hang") == pytest.approx(100 * MS, abs=2 * MS)
 
 
 def test_an_agent_without_bpf_says_why_there_is_none(tmp_path):

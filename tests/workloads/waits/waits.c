@@ -5,11 +5,15 @@
 //              40 ms in stall(), at the same system call and depth as call()
 //   spin MS    computes in spin()
 //   hang       says "ready", and waits for its standard input in hang(), and in a second thread too
+//   beside F   the same in one thread, on a stack with the file F mapped just above it
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define MS 1000000LL
@@ -139,6 +143,29 @@ NAMED void *hang(void *unused)
 	return get(STDIN_FILENO) ? NULL : unused;
 }
 
+static void hang_when_ready(void)
+{
+	puts("ready");
+	fflush(stdout);
+	hang(NULL);
+	exit(0);
+}
+
+static void hang_beside(const char *path)
+{
+	static ucontext_t context;
+	size_t size = 1 << 16;
+	char *stack =
+		mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int fd = open(path, O_RDONLY);
+	if (mmap(stack + size, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) == MAP_FAILED)
+		exit(1);
+	getcontext(&context);
+	context.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = size };
+	makecontext(&context, hang_when_ready, 0);
+	setcontext(&context);
+}
+
 int main(int argc, char **argv)
 {
 	long long amount = argc > 2 ? atoll(argv[2]) : 0, start = now();
@@ -152,11 +179,11 @@ int main(int argc, char **argv)
 		long long cpu = read_clock(CLOCK_THREAD_CPUTIME_ID);
 		spin(start + amount * MS);
 		printf("off %lld\n", now() - start - (read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu));
+	} else if (strcmp(argv[1], "beside") == 0 && argc > 2) {
+		hang_beside(argv[2]);
 	} else {
 		pthread_create(&(pthread_t){ 0 }, NULL, hang, NULL);
-		puts("ready");
-		fflush(stdout);
-		hang(NULL);
+		hang_when_ready();
 	}
 	return 0;
 }

@@ -1,0 +1,32 @@
+"""Runs `waits beside FILE`, with a FILE whose FUSE mount never answers a read.
+
+Run it in a mount namespace of its own: unreadable.py MOUNT_POINT PROGRAM beside
+"""
+
+import ctypes
+import os
+import sys
+import time
+
+from support import stalling_fs
+
+
+class Unreadable:
+    def __len__(self):
+        return 1 << 20
+
+    def __getitem__(self, _):
+        time.sleep(3600)
+
+
+mount_point, program, mode = sys.argv[1:]
+libc = ctypes.CDLL(None, use_errno=True)
+device = os.open("/dev/fuse", os.O_RDWR)
+options = f"fd={device},rootmode=40000,user_id=0,group_id=0"
+assert libc.mount(b"unreadable", mount_point.encode(), b"fuse", 0, options.encode()) == 0
+program_pid = os.getpid()
+if os.fork():
+    os.execv(program, [program, mode, f"{mount_point}/file"])
+libc.prctl(1, 9)  # It is killed when the program ends, which releases all who wait.
+os.closerange(0, 3)
+stalling_fs.serve(device, Unreadable(), program_pid)
