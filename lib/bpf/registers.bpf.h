@@ -20,15 +20,29 @@ struct saved_registers {
 	__u64 flags, sp;
 };
 
-// False for 32-bit code.
+// False for 32-bit code. It borrows the bytes after *out, since BPF's own stack is too small.
 static __always_inline bool registers_read(struct task_struct *task, struct registers *out)
 {
-	struct saved_registers in;
-	bpf_probe_read_kernel(&in, sizeof(in), (const void *)bpf_task_pt_regs(task));
-	*out = (struct registers){ in.ax,  in.bx,  in.cx,  in.dx,  in.si, in.di,
-				   in.bp,  in.sp,  in.ip,  in.r8,  in.r9, in.r10,
-				   in.r11, in.r12, in.r13, in.r14, in.r15 };
-	return in.cs == USER_CODE_SEGMENT;
+	struct saved_registers *in = (void *)(out + 1);
+	bpf_probe_read_kernel(in, sizeof(*in), (const void *)bpf_task_pt_regs(task));
+	out->ax = in->ax;
+	out->bx = in->bx;
+	out->cx = in->cx;
+	out->dx = in->dx;
+	out->si = in->si;
+	out->di = in->di;
+	out->fp = in->bp;
+	out->sp = in->sp;
+	out->pc = in->ip;
+	out->r8 = in->r8;
+	out->r9 = in->r9;
+	out->r10 = in->r10;
+	out->r11 = in->r11;
+	out->r12 = in->r12;
+	out->r13 = in->r13;
+	out->goroutine = in->r14;
+	out->r15 = in->r15;
+	return in->cs == USER_CODE_SEGMENT;
 }
 
 #else
