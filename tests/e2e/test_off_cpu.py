@@ -96,7 +96,11 @@ def test_memory_that_does_not_answer_holds_nothing_up(program, tmp_path):
     with hung("unshare", "--mount", *python, script, mount, program, mode="beside") as process:
         # The leak check would wait for the thread that is left behind.
         unchecked = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
-        done = perfsnap("record", "--pid", process.pid, "--for", "100ms", env=unchecked)
+        server = pathlib.Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
+        try:
+            done = perfsnap("record", "--pid", process.pid, "--for", "100ms", env=unchecked)
+        finally:
+            os.kill(int(server), signal.SIGKILL)  # Until then, its client cannot exit.
     assert "the memory of a waiting thread does not answer" in done.stderr
 
 

@@ -1,6 +1,7 @@
 """Runs `waits beside FILE`, with a FILE whose FUSE mount never answers a read.
 
 Run it in a mount namespace of its own: unreadable.py MOUNT_POINT PROGRAM beside
+The mount is served by its child, which the caller must kill.
 """
 
 import ctypes
@@ -27,6 +28,5 @@ assert libc.mount(b"unreadable", mount_point.encode(), b"fuse", 0, options.encod
 program_pid = os.getpid()
 if os.fork():
     os.execv(program, [program, mode, f"{mount_point}/file"])
-libc.prctl(1, 9)  # It is killed when the program ends, which releases all who wait.
 os.closerange(0, 3)
 stalling_fs.serve(device, Unreadable(), program_pid)
