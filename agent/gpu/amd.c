@@ -7,7 +7,7 @@
 #include "agent/gpu/sources.h"
 
 // The library takes several times as long over a reading as its file does. So once the two have
-// agreed on a slow reading, the file stands in for this many rounds.
+// agreed on a reading, the file stands in for this many rounds.
 #define TRUSTED_ROUNDS 60
 #define DOUBTED_ROUNDS 4 // Before the two are compared again, if they differed.
 
@@ -54,6 +54,7 @@ static const struct output {
 struct amd {
 	struct perfsnap_host *host;
 	struct rocm_smi *smi; // NULL when opened by the fallback.
+	bool all_calls; // No file stands in for the library.
 	amd_card_list cards;
 	struct amd_kfd kfd;
 	struct amd_device {
@@ -92,6 +93,8 @@ static int32_t open_with(struct perfsnap_host *host, struct rocm_smi *smi, void 
 	struct amd *amd = mem_zeroed(1, sizeof(*amd));
 	amd->host = host;
 	amd->smi = smi;
+	const char *calls = host->option(host, "calls");
+	amd->all_calls = calls && strcmp(calls, "all") == 0;
 	amd_sysfs_find_cards(&amd->cards);
 	if (!amd->cards.count) {
 		host->explain(host, "they have gone from /sys/class/drm");
@@ -166,8 +169,8 @@ static int32_t ask_library(struct amd *amd, uint32_t index, enum amd_probe probe
 	struct shortcut *shortcut = &device->shortcuts[probe];
 	if (device->in_library < 0)
 		return PERFSNAP_ABSENT;
-	// Utilization always comes from the library, and the memory's size is asked only once.
-	if (probe != AMD_BUSY && probe != AMD_MEMORY_TOTAL) {
+	// The library is asked for the memory's size only once.
+	if (!amd->all_calls && probe != AMD_MEMORY_TOTAL) {
 		if (!shortcut->rounds)
 			return compare(amd, index, probe, answers);
 		shortcut->rounds--;
@@ -221,7 +224,7 @@ static const struct perfsnap_source source = {
 	.version = PERFSNAP_PLUGIN_VERSION,
 	.probe_count = ARRAY_SIZE(probes),
 	.probes = probes,
-	.options = (const char *const[]){ "library", NULL },
+	.options = (const char *const[]){ "library", "calls", NULL },
 	.open = amd_open,
 	.read = amd_read,
 	.close = amd_close,
@@ -229,10 +232,20 @@ static const struct perfsnap_source source = {
 	.read_fallback = amd_read_fallback,
 };
 
+static bool check_calls(const char *value, struct error *err)
+{
+	return strcmp(value, "few") == 0 || strcmp(value, "all") == 0 ||
+	       error_set(err, EINVAL, "\"%.64s\" is not few or all", value);
+}
+
 const struct gpu_builtin gpu_amd = {
 	.name = "AMD",
 	.source = &source,
 	.detect = amd_detect,
 	.flags = { { "rocm-smi-library", "library", "PATH",
-		     "the librocm_smi64.so to load, instead of searching for one" } },
+		     "the librocm_smi64.so to load, instead of searching for one" },
+		   { "rocm-smi-calls", "calls", "few|all",
+		     "all takes every reading through ROCm SMI; few, the default, reads the "
+		     "driver's files while they agree with it",
+		     .check = check_calls } },
 };

@@ -138,7 +138,8 @@ def test_values_come_out_of_the_collector_in_their_units_and_at_their_times(tmp_
     values = [93, 40 * 2**30 + 1, 64 * 2**30, 499.25, 71.125, 95, 80, 5e8, 1.6e9, 100, 6, 0, 0]
     changed = dict(zip(EXPECTED, values, strict=True))
     with Collector(tmp_path / "collector") as collector:
-        with sysfs.agent("--collector", collector.url, "--drain-timeout", "1m") as agent:
+        flags = ("--collector", collector.url, "--drain-timeout", "1m", "--rocm-smi-calls", "all")
+        with sysfs.agent(*flags) as agent:
             expect(agent, EXPECTED)
             before = time.time_ns()
             for name, value in changes.items():
@@ -179,8 +180,11 @@ def test_where_the_library_and_a_file_disagree_the_library_is_believed(sysfs):
     sysfs.gpus[0].write("ras/sdma_err_count", "ue: 9\nce: 9")  # The block is not enabled.
     with sysfs.agent(*QUICKLY) as agent:
         wait_for(lambda: len(readings(agent).get(POWER, ())) > 7, "two comparisons")
-    values = {key: {value for _, value in points} for key, points in readings(agent).items()}
-    assert values == {key: {value} for key, value in EXPECTED.items()}
+        values = {key: {value for _, value in points} for key, points in readings(agent).items()}
+        assert values == {key: {value} for key, value in EXPECTED.items()}
+        sysfs.gpus[0].write("gpu_busy_percent", 55)
+        sysfs.gpus[0].write("hwmon/hwmon0/power1_average", 300_000_000)
+        expect(agent, EXPECTED | {UTILIZATION: 55, POWER: 300})
 
 
 def test_eight_gpus_are_told_apart(host):

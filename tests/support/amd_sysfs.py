@@ -77,6 +77,8 @@ class Gpu:
         files |= {f"hwmon/hwmon0/{name}": value for name, value in monitor.items()}
         for name, value in files.items():
             self.write(name, value)
+        (root / "drivers/amdgpu").mkdir(parents=True, exist_ok=True)
+        (self.folder / "driver").symlink_to(root / "drivers/amdgpu")
         properties = {
             "location_id": bus << 8,
             "domain": 0,

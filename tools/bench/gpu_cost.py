@@ -50,7 +50,7 @@ def add_job(sysfs: Any, pid: int, gpu: int) -> None:
         write(sysfs.root / f"class/kfd/kfd/proc/{pid}/queues/{queue}/gpuid", sysfs.gpus[gpu].kfd_id)
 
 
-def measure(seconds: float, library: str | None) -> Cost:
+def measure(seconds: float, library: str | None, *flags: str) -> Cost:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         sysfs = AmdSysfs(folder / "with/sys", cards=range(GPUS))
@@ -62,7 +62,7 @@ def measure(seconds: float, library: str | None) -> Cost:
         quiet = ["--interval", "10s", "--frequency", "1", "--stacks", "fp"]
         quiet += ["--include", f'pid=~"{"|".join(map(str, [os.getpid(), *jobs]))}"']
         program = RELEASE_BIN / "perfsnap-agent"
-        agent = stack.enter_context(sysfs.agent(*quiet, program=program))
+        agent = stack.enter_context(sysfs.agent(*quiet, *flags, program=program))
         bare = AmdSysfs(folder / "without/sys").agent(*quiet, "--no-gpu", program=program)
         stack.enter_context(bare)
         time.sleep(WARM_UP_SECONDS)
@@ -86,7 +86,7 @@ def measure(seconds: float, library: str | None) -> Cost:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60, help="length of each run")
+    parser.add_argument("--seconds", type=float, default=40, help="length of each run")
     parser.add_argument("libraries", nargs="*", help="further builds of ROCm SMI")
     arguments = parser.parse_args()
     libraries: dict[str, str | None] = {"the system's": None}
@@ -97,17 +97,19 @@ def main() -> int:
     print("| ROCm SMI | All, of one core | Readers | Agent | Readers' memory |")
     print("|---|---:|---:|---:|---:|")
     worst = 0.0
-    for name, path in libraries.items():
-        cost = measure(arguments.seconds, path)
+    runs: list[tuple[str, str | None, list[str]]] = [(*pair, []) for pair in libraries.items()]
+    runs.append(("the system's, `--rocm-smi-calls all`", None, ["--rocm-smi-calls", "all"]))
+    for name, path, flags in runs:
+        cost = measure(arguments.seconds, path, *flags)
         each = ", ".join(f"{source} {percent:.2f}%" for source, percent in cost.readers.items())
         print(
             f"| {name} | {cost.total:.2f}% | {each} | {cost.agent:+.2f}% "
             f"| {cost.memory / 1e6:.0f} MB |",
             flush=True,
         )
-        worst = max(worst, cost.total)
+        worst = worst if flags else max(worst, cost.total)
     met = worst < TARGET_PERCENT
-    print(f"\nThe target of under {TARGET_PERCENT}% is {'met' if met else 'MISSED'}.")
+    print(f"\nThe target, under {TARGET_PERCENT}% by default, is {'met' if met else 'MISSED'}.")
     return 0 if met else 1
 
 
