@@ -17,5 +17,6 @@ bool trace_config_check(struct trace_config *config, struct error *err);
 // Borrows all that it is given. *out is NULL when nothing is to be traced.
 bool tracer_create(const struct trace_config *config, struct scouts *scouts, struct tracer **out,
 		   struct error *err);
-void tracer_destroy(struct tracer *tracer); // Accepts NULL, as does the next.
+void tracer_destroy(struct tracer *tracer); // Accepts NULL, as do the next.
+void tracer_finish(struct tracer *tracer); // Writes the last counts. Call it before perf ends.
 void tracer_write_metrics(struct tracer *tracer, struct buf *out);

@@ -4,6 +4,9 @@
 #include "fold/fold.h"
 #include "perfdata/record.h"
 
+// A sample of it counts calls, and its weight is their time. See docs/gpu-tracing.md.
+#define CALLS_EVENT "gpu_api"
+
 struct calls; // Made with the first such record.
 
 // A record of one of the ASSIST_CALL_KINDS. False if it is damaged.

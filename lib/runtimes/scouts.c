@@ -3,6 +3,7 @@
 struct scouts {
 	struct scout_host host;
 	void *states[RUNTIME_COUNT];
+	struct scout_listener listener;
 };
 
 struct scouts *scouts_create(const struct scout_host *host)
@@ -29,6 +30,8 @@ void scouts_mapped(struct scouts *scouts, const struct file_claim *claim,
 	for (size_t i = 0; scouts && i < RUNTIME_COUNT; i++)
 		if (scouts->states[i] && runtime_table[i]->scout_mapped)
 			runtime_table[i]->scout_mapped(scouts->states[i], claim, witness, offset);
+	if (scouts && scouts->listener.mapped)
+		scouts->listener.mapped(scouts->listener.context, claim, witness);
 }
 
 void scouts_rescan(struct scouts *scouts)
@@ -36,6 +39,18 @@ void scouts_rescan(struct scouts *scouts)
 	for (size_t i = 0; scouts && i < RUNTIME_COUNT; i++)
 		if (scouts->states[i] && runtime_table[i]->scout_rescan)
 			runtime_table[i]->scout_rescan(scouts->states[i]);
+	if (scouts && scouts->listener.rescan)
+		scouts->listener.rescan(scouts->listener.context);
+}
+
+void scouts_listen(struct scouts *scouts, struct scout_listener listener)
+{
+	scouts->listener = listener;
+}
+
+const struct scout_host *scouts_host(const struct scouts *scouts)
+{
+	return &scouts->host;
 }
 
 void *scouts_state(const struct scouts *scouts, size_t runtime)

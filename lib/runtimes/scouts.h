@@ -29,4 +29,16 @@ void scouts_mapped(struct scouts *scouts, const struct file_claim *claim,
 		   const struct witness *witness, uint64_t offset);
 void scouts_rescan(struct scouts *scouts);
 
+// One that is no runtime, and hears what their scouts do.
+struct scout_listener {
+	void (*mapped)(void *context, const struct file_claim *claim,
+		       const struct witness *witness);
+	void (*rescan)(void *context);
+	void *context;
+};
+
+// These two do not accept NULL. There is one listener at a time, and all zeros is none.
+void scouts_listen(struct scouts *scouts, struct scout_listener listener);
+const struct scout_host *scouts_host(const struct scouts *scouts);
+
 void *scouts_state(const struct scouts *scouts, size_t runtime); // Or NULL.

@@ -1,6 +1,7 @@
 #include "symbols/binary.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <libdeflate.h>
 
 #include "base/clock.h"
@@ -223,6 +224,33 @@ uint64_t binary_find_symbol(const struct binary *binary, const char *name)
 	struct symtab_source all = symtab_static(&binary->file);
 	uint64_t address = symtab_source_address(&exported, name);
 	return address ? address : symtab_source_address(&all, name);
+}
+
+static bool take_identifier(const char *symbol, char out[static BINARY_FUNCTION_BYTES])
+{
+	size_t whole = identifier_length(symbol), length = whole;
+	if (symbol[whole] && symbol[whole] != '@') // Such as a function's cold part.
+		return false;
+	char *name = (char *)symbol;
+	if (text_starts_with(symbol, "_Z"))
+		length = strtoul(symbol + 2, &name, 10);
+	if (!length || length >= BINARY_FUNCTION_BYTES || length > (size_t)(symbol + whole - name))
+		return false;
+	memset(out, 0, BINARY_FUNCTION_BYTES);
+	memcpy(out, name, length);
+	return true;
+}
+
+bool binary_next_function(const struct binary *binary, bool exported, const char *glob,
+			  uint64_t *index, struct binary_function *out)
+{
+	struct symtab_source source = (exported ? symtab_dynamic : symtab_static)(&binary->file);
+	for (const char *symbol;
+	     (symbol = symtab_source_next_function(&source, index, &out->address));)
+		if (take_identifier(symbol, out->name) && fnmatch(glob, out->name, 0) == 0 &&
+		    image_is_code(&binary->file, out->address))
+			return true;
+	return false;
 }
 
 bool binary_load_bias(const struct binary_segment *segments, size_t count, uint64_t start,

@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/error.h"
 
@@ -11,6 +12,7 @@
 #define BINARY_MAX_SEGMENTS 32
 #define BINARY_MAX_INLINES 32 // Frames for one address. The innermost ones beyond it are dropped.
 #define BINARY_NAME_BYTES 32768 // Text for one address.
+#define BINARY_FUNCTION_BYTES 88 // Of a name that is listed.
 #define BINARY_UNPACK_LIMIT ((size_t)256 << 20)
 
 struct build_id {
@@ -57,6 +59,17 @@ struct binary_names {
 	char text[BINARY_NAME_BYTES];
 };
 
+struct binary_function {
+	uint64_t address;
+	char name[BINARY_FUNCTION_BYTES];
+};
+
+// How many of its first bytes may be part of a name in C.
+static inline size_t identifier_length(const char *text)
+{
+	return strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+}
+
 enum binary_attachment { BINARY_DEBUG_FILE, BINARY_ALT_FILE };
 
 struct binary; // Belongs to one thread at a time.
@@ -86,6 +99,11 @@ void binary_names(struct binary *binary, uint64_t address, bool dwarf, struct bi
 
 // The link-time address of a symbol, or with a leading "." of a section; 0 if there is none.
 uint64_t binary_find_symbol(const struct binary *binary, const char *name);
+
+// The next function whose name is an identifier that matches the glob, from *index on in the table
+// of exported symbols or else of all. A C++ function outside any namespace has its plain name.
+bool binary_next_function(const struct binary *binary, bool exported, const char *glob,
+			  uint64_t *index, struct binary_function *out);
 
 // What to add to link-time addresses, in a process that has `size` bytes of code from `offset` in
 // the file mapped at `start`. False if no executable segment lies there.

@@ -94,7 +94,7 @@ static struct cfi_table *debug_frame(struct cfi *cfi)
 }
 
 // A trampoline may end its segment, so the address just past the end belongs to it too.
-static const struct code *find_code(const struct cfi *cfi, uint64_t address)
+const struct code *cfi_code_at(const struct cfi *cfi, uint64_t address)
 {
 	for (size_t i = 0; i < cfi->segment_count; i++)
 		if (code_at(&cfi->segments[i], address, 0))
@@ -112,7 +112,7 @@ static bool find_in_tables(void *context, uint64_t address, struct cfi_rule *out
 bool cfi_find(struct cfi *cfi, uint64_t address, struct cfi_rule *out)
 {
 	*out = (struct cfi_rule){ .method = CFI_FRAME_POINTER };
-	const struct code *code = find_code(cfi, address);
+	const struct code *code = cfi_code_at(cfi, address);
 	if (!code)
 		return false;
 	const struct code_ops *ops = cfi->ops;
@@ -141,4 +141,9 @@ uint64_t cfi_function_start(struct cfi *cfi, uint64_t address)
 {
 	uint64_t start = cfi_table_function_start(cfi->eh_frame, address);
 	return start ? start : cfi_table_function_start(debug_frame(cfi), address);
+}
+
+const struct code_ops *cfi_code_ops(const struct cfi *cfi)
+{
+	return cfi->ops;
 }

@@ -66,6 +66,9 @@ struct code_ops {
 
 extern const struct code_ops code_x86_ops, code_arm64_ops;
 
+const struct code_ops *cfi_code_ops(const struct cfi *cfi);
+const struct code *cfi_code_at(const struct cfi *cfi, uint64_t address); // Its segment, or NULL.
+
 // Makes a CFI_TRACED rule for `address`, or with `returning` for the return address after it.
 bool trace_to_return(const struct code_ops *ops, const struct code *code, uint64_t address,
 		     bool returning, struct cfi_rule *out);

@@ -405,3 +405,8 @@ struct modules_stats modules_stats(const struct modules *m)
 	return (struct modules_stats){ m->open, m->bytes, m->shop.set_aside,
 				       m->shop.finder.timeouts, parser_stats(m->shop.parser) };
 }
+
+struct parser *modules_parser(struct modules *m)
+{
+	return m->shop.parser;
+}

@@ -82,6 +82,8 @@ NEVER_NULL struct site *modules_look_up(struct modules *modules, struct binding 
 uint64_t modules_find_symbol(struct modules *modules, struct binding *binding,
 			     const struct witness *witness, const char *name);
 
+struct parser *modules_parser(struct modules *modules); // For others to share.
+
 // Brings the cache within its limits. It costs next to nothing when there is nothing to do.
 void modules_trim(struct modules *modules);
 

@@ -1,7 +1,11 @@
 #include "symbols/parser.h"
 
-#include "base/mem.h"
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
 #include "base/text.h"
+#include "symbols/exits.h"
 #include "symbols/parser_files.h"
 #include "symbols/parser_link.h"
 
@@ -78,6 +82,58 @@ enum parser_status parser_find_symbol(struct parser *parser, uint64_t handle, co
 		call(parser, request, -1, (struct parser_results){ .answer = room, .err = err });
 	*address = room->function_start;
 	return status;
+}
+
+// Appends whole items, and moves request->value on to the rest.
+static enum parser_status list(struct parser *parser, struct parser_request *request, int fd,
+			       size_t item_size, struct buf *out, struct error *err)
+{
+	SCOPED(mem_release) struct parser_answer *answer = mem_resize(NULL, 1, sizeof(*answer));
+	enum parser_status status =
+		call(parser, *request, fd, (struct parser_results){ .answer = answer, .err = err });
+	if (status != PARSER_OK)
+		return status;
+	size_t count = answer->names.text_size / item_size;
+	buf_append(out, answer->names.text, count * item_size);
+	request->value = count ? answer->function_start : 0;
+	return PARSER_OK;
+}
+
+enum parser_status parser_list_functions(struct parser *parser, uint64_t handle, bool exported,
+					 const char *glob, struct buf *out, struct error *err)
+{
+	struct parser_request request = { PARSER_LIST,
+					  exported ? LIST_EXPORTED_FUNCTIONS : LIST_ALL_FUNCTIONS,
+					  handle };
+	text_copy(request.name, sizeof(request.name), glob);
+	const size_t start = out->size, size = sizeof(struct binary_function);
+	enum parser_status status;
+	do
+		status = list(parser, &request, -1, size, out, err);
+	while (status == PARSER_OK && request.value &&
+	       out->size - start < PARSER_MAX_FUNCTIONS * size);
+	for (size_t end = start + size; end <= out->size; end += size)
+		out->data[end - 1] = 0; // The name is the last field.
+	return status;
+}
+
+enum parser_status parser_list_exits(struct parser *parser, uint64_t handle, uint64_t address,
+				     struct buf *out, struct error *err)
+{
+	struct parser_request request = { PARSER_LIST, LIST_EXITS, handle, address };
+	return list(parser, &request, -1, sizeof(struct function_exit), out, err);
+}
+
+enum parser_status parser_demangle(struct parser *parser, const char *name, struct buf *out,
+				   struct error *err)
+{
+	SCOPED(fd_release) int fd = memfd_create("name", MFD_CLOEXEC);
+	if (fd < 0)
+		error_format(err, errno, "memfd_create: %m");
+	if (fd < 0 || !file_write_fd(fd, name, strlen(name), err))
+		return PARSER_REFUSED;
+	return list(parser, &(struct parser_request){ PARSER_LIST, LIST_DEMANGLED }, fd, 1, out,
+		    err);
 }
 
 void parser_close(struct parser *parser, uint64_t handle)

@@ -2,11 +2,13 @@
 // restartable child with no capabilities, under seccomp, whose answers are checked.
 #pragma once
 
+#include "base/buf.h"
 #include "symbols/binary.h"
 #include "symbols/cfi.h"
 
 #define PARSER_CHILD_ROLE "parser"
 #define PARSER_NAME_BYTES 64
+#define PARSER_MAX_FUNCTIONS 8192 // That one glob lists.
 
 struct parser; // Belongs to one thread at a time.
 
@@ -63,6 +65,15 @@ enum parser_status parser_lookup(struct parser *parser, uint64_t handle, uint64_
 enum parser_status parser_find_symbol(struct parser *parser, uint64_t handle, const char *name,
 				      struct parser_answer *room, uint64_t *address,
 				      struct error *err);
+// Appends a struct binary_function for each that binary_next_function() gives.
+enum parser_status parser_list_functions(struct parser *parser, uint64_t handle, bool exported,
+					 const char *glob, struct buf *out, struct error *err);
+// Appends a struct function_exit for each that exits_find() gives. Their fields are unchecked.
+enum parser_status parser_list_exits(struct parser *parser, uint64_t handle, uint64_t address,
+				     struct buf *out, struct error *err);
+// Appends a name as demangle() gives it.
+enum parser_status parser_demangle(struct parser *parser, const char *name, struct buf *out,
+				   struct error *err);
 void parser_close(struct parser *parser, uint64_t handle); // Accepts a forgotten handle.
 
 struct parser_stats parser_stats(const struct parser *parser);

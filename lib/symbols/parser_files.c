@@ -3,6 +3,8 @@
 #include <errno.h>
 
 #include "base/vec.h"
+#include "symbols/demangle.h"
+#include "symbols/exits.h"
 
 #define FILES_IN_USE 64 // About as many as a busy machine has samples in.
 
@@ -86,11 +88,47 @@ static void look_up(struct file *file, uint64_t address, unsigned want, struct p
 	}
 }
 
+static void list(struct file *file, const struct parser_request *request, struct parser_answer *out)
+{
+	struct binary_names *items = &out->names;
+	out->function_start = items->text_size = 0;
+	if (request->detail == LIST_EXITS) {
+		struct function_exit exits[EXITS_MAX];
+		size_t count = file_cfi(file) ? exits_find(file->cfi, request->value, exits) : 0;
+		items->text_size = count * sizeof(*exits);
+		memcpy(items->text, exits, items->text_size);
+		return;
+	}
+	struct binary_function function;
+	uint64_t index = request->value;
+	while (items->text_size + sizeof(function) <= sizeof(items->text)) {
+		if (!binary_next_function(file->binary, request->detail == LIST_EXPORTED_FUNCTIONS,
+					  request->name, &index, &function))
+			return;
+		memcpy(items->text + items->text_size, &function, sizeof(function));
+		items->text_size += sizeof(function);
+	}
+	out->function_start = index;
+}
+
+static enum parser_status demangle_file(int fd, struct parser_answer *out)
+{
+	char name[DEMANGLE_MAX] = "";
+	if (pread(fd, name, sizeof(name) - 1, 0) < 0)
+		*name = 0;
+	demangle(name, out->names.text);
+	out->names.text_size = strlen(out->names.text);
+	out->function_start = 0;
+	return PARSER_OK;
+}
+
 enum parser_status parser_files_call(struct parser_files *files, struct parser_request request,
 				     int fd, struct parser_results results)
 {
 	if (request.call == PARSER_OPEN)
 		return open_file(files, request.handle, fd, results) ? PARSER_OK : PARSER_REFUSED;
+	if (request.call == PARSER_LIST && request.detail == LIST_DEMANGLED)
+		return demangle_file(fd, results.answer);
 	struct file *file = map_get_pointer(&files->by_handle, request.handle);
 	if (!file) {
 		error_format(results.err, ESTALE, "the parser no longer has this file open");
@@ -99,6 +137,10 @@ enum parser_status parser_files_call(struct parser_files *files, struct parser_r
 	file->last_used = ++files->clock;
 	if (request.call == PARSER_ATTACH)
 		return attach(file, request.detail, fd, results) ? PARSER_OK : PARSER_REFUSED;
+	if (request.call == PARSER_LIST) {
+		list(file, &request, results.answer);
+		return PARSER_OK;
+	}
 	if (request.call != PARSER_LOOKUP) {
 		close_file(files, request.handle);
 		return PARSER_OK;

@@ -202,12 +202,14 @@ enum parser_status parser_link_call(struct parser_link *link, struct parser_requ
 				    struct parser_results results)
 {
 	reap(link);
+	bool needs_handle = request.call != PARSER_OPEN &&
+			    (request.call != PARSER_LIST || request.detail != LIST_DEMANGLED);
 	if (link->pid) {
 		enum parser_status status = exchange(link, request, fd, link->timeout, results);
-		if (status != PARSER_FORGOTTEN || request.call != PARSER_OPEN || link->pid)
+		if (status != PARSER_FORGOTTEN || needs_handle || link->pid)
 			return status;
 	}
-	if (request.call != PARSER_OPEN) {
+	if (needs_handle) {
 		error_format(results.err, ESTALE, "the parser that had this file open has ended");
 		return PARSER_FORGOTTEN;
 	}

@@ -10,7 +10,7 @@ struct parser_link;
 struct parser_link *parser_link_create(const struct parser_options *options, struct error *err);
 void parser_link_destroy(struct parser_link *link); // Accepts NULL.
 
-// fd is sent along unless it is -1. OPEN starts a child if there is none.
+// fd is sent along unless it is -1. A call that needs no handle starts a child if there is none.
 enum parser_status parser_link_call(struct parser_link *link, struct parser_request request, int fd,
 				    struct parser_results results);
 

@@ -24,6 +24,10 @@ void parser_reply_encode(enum parser_call call, enum parser_status status,
 		head->text_size = names->count ? names->text_size : 0;
 		parts[1] = (struct iovec){ names->frames, names->count * sizeof(names->frames[0]) };
 		parts[2] = (struct iovec){ names->text, head->text_size };
+	} else if (call == PARSER_LIST) {
+		head->function_start = results.answer->function_start;
+		head->text_size = results.answer->names.text_size;
+		parts[1] = (struct iovec){ results.answer->names.text, head->text_size };
 	} else if (call != PARSER_START) {
 		parts[1] = (struct iovec){ results.info, sizeof(*results.info) };
 	}
@@ -74,6 +78,17 @@ static bool decode_answer(struct cursor *c, const struct parser_reply *head,
 	return !names->text[0] && !names->text[names->text_size - 1];
 }
 
+static bool decode_list(struct cursor *c, const struct parser_reply *head,
+			struct parser_answer *out)
+{
+	if (head->text_size > BINARY_NAME_BYTES)
+		return false;
+	out->function_start = head->function_start;
+	out->names.text_size = head->text_size;
+	cursor_copy(c, out->names.text, head->text_size);
+	return true;
+}
+
 enum parser_status parser_reply_decode(enum parser_call call, const void *data, size_t size,
 				       struct parser_results results)
 {
@@ -87,6 +102,8 @@ enum parser_status parser_reply_decode(enum parser_call call, const void *data, 
 		decode_error(&c, results.err);
 	else if (call == PARSER_LOOKUP)
 		valid = decode_answer(&c, &head, results.answer);
+	else if (call == PARSER_LIST)
+		valid = decode_list(&c, &head, results.answer);
 	else if (call != PARSER_START)
 		valid = decode_info(&c, results.info);
 	if (valid && !c.overrun && !cursor_left(&c))

@@ -8,15 +8,27 @@
 
 #define PARSER_SOCKET 3 // In the child.
 
-enum parser_call { PARSER_START, PARSER_OPEN, PARSER_ATTACH, PARSER_LOOKUP, PARSER_CLOSE };
+enum parser_call {
+	PARSER_START,
+	PARSER_OPEN,
+	PARSER_ATTACH,
+	PARSER_LOOKUP,
+	PARSER_LIST,
+	PARSER_CLOSE,
+};
 
-// OPEN and ATTACH bring a descriptor. CLOSE has no reply.
+// The detail of a LIST. Its items are the bytes of names.text, and function_start is the value with
+// which to ask for the rest, or 0.
+enum parser_list { LIST_EXPORTED_FUNCTIONS, LIST_ALL_FUNCTIONS, LIST_EXITS, LIST_DEMANGLED };
+
+// OPEN and ATTACH bring a descriptor, and LIST_DEMANGLED one that holds the name. CLOSE has no
+// reply.
 struct parser_request {
 	uint32_t call;
 	uint32_t detail; // What to attach, or what is wanted.
 	uint64_t handle;
 	uint64_t value; // The address; for START, the budget.
-	char name[PARSER_NAME_BYTES]; // Of a symbol, whose address comes back as function_start.
+	char name[PARSER_NAME_BYTES]; // A glob, or a symbol whose address comes as function_start.
 };
 
 // A failure goes on with a struct error; OPEN and ATTACH with a struct binary_info; and LOOKUP with
@@ -31,7 +43,7 @@ struct parser_reply {
 
 #define PARSER_REPLY_MAX_BYTES (sizeof(struct parser_reply) + sizeof(struct binary_names))
 
-// Where a call's results are, or go. OPEN and ATTACH need `info`, and LOOKUP `answer`.
+// Where a call's results are, or go. OPEN and ATTACH need `info`, and LOOKUP and LIST `answer`.
 struct parser_results {
 	struct binary_info *info;
 	struct parser_answer *answer;

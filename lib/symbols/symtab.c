@@ -54,6 +54,18 @@ uint64_t symtab_source_address(const struct symtab_source *source, const char *n
 	return 0;
 }
 
+const char *symtab_source_next_function(const struct symtab_source *source, uint64_t *index,
+					uint64_t *address)
+{
+	for (size_t count = symbol_count(source); *index < count;) {
+		GElf_Sym symbol = symbol_at(source, (*index)++);
+		*address = symbol.st_value;
+		if (symbol.st_shndx != SHN_UNDEF && GELF_ST_TYPE(symbol.st_info) == STT_FUNC)
+			return cursor_text_at(source->names, symbol.st_name);
+	}
+	return NULL;
+}
+
 static struct symtab_source from_section(const struct image *image, uint32_t type)
 {
 	vec_each(section, &image->sections)

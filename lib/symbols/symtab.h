@@ -38,6 +38,11 @@ const char *symtab_source_name(const struct symtab_source *source, uint64_t inde
 // The address of the defined symbol, of any type, that has this name; or 0.
 uint64_t symtab_source_address(const struct symtab_source *source, const char *name);
 
+// The name and address of the next defined function from *index on, which it moves past that; or
+// NULL.
+const char *symtab_source_next_function(const struct symtab_source *source, uint64_t *index,
+					uint64_t *address);
+
 void symtab_init(struct symtab *table, const struct symtab_source *sources, unsigned count);
 void symtab_deinit(struct symtab *table);
 

@@ -27,6 +27,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (const struct binary_frame *f = names->frames; f < names->frames + names->count; f++)
 		safe = safe && is_text(names, f->name) && is_text(names, f->system_name) &&
 		       is_text(names, f->file);
+	if (parser_reply_decode(PARSER_LIST, data, size, results) == PARSER_OK)
+		safe = safe && names->text_size <= sizeof(names->text);
 	if (!safe)
 		abort();
 	return 0;
