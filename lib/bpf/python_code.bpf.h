@@ -45,8 +45,8 @@ static __always_inline void python_add_text(const struct python_walk *walk, __u3
 	struct python_work *work = walk->work;
 	struct python_part *part = &work->record.code.parts[index];
 	*part = (struct python_part){ 0 };
-	__u64 head[PYTHON_TEXT_STATE / 8 + 1];
-	read_user(walk->task, head, sizeof(head), object);
+	__u64 *head = work->text_copy;
+	read_user(walk->task, head, sizeof(work->text_copy), object);
 	__u64 type = head[PYTHON_OBJECT_TYPE / 8], state = head[PYTHON_TEXT_STATE / 8];
 	__u64 width = PYTHON_TEXT_WIDTH(state), size = (__u32)head[PYTHON_OBJECT_SIZE / 8] * width;
 	if (!(state & PYTHON_TEXT_COMPACT) || width & (width - 1) || !size ||
@@ -99,21 +99,19 @@ static __always_inline bool python_send_code(struct python_walk *walk)
 	python_add_lines(walk, PYTHON_MAX_LINES);
 	record->code.parts[PYTHON_FUNCTION_NAME] = (struct python_part){ 0 };
 	if (work->layout.function_size) {
-		__u64 name = python_function_name(walk), used = work->used;
-		barrier_var(used);
-		if (used > PYTHON_PART_ROOM)
-			return false;
-		python_add_text(walk, PYTHON_FUNCTION_NAME, record->parts + used, PYTHON_MAX_NAME,
+		__u64 name = python_function_name(walk);
+		python_add_text(walk, PYTHON_FUNCTION_NAME,
+				record->parts + (work->used & PYTHON_PARTS_MASK), PYTHON_MAX_NAME,
 				name);
 	}
-	__u64 size = __builtin_offsetof(struct python_code_record, parts) + work->used;
+	__u64 size = __builtin_offsetof(struct python_code_record, parts) +
+		     (work->used & PYTHON_PARTS_MASK);
 	record->head = record_head(PYTHON_CODE_KIND, 0);
 	record->section = (struct assist_section){ PYTHON_CODE, sizeof(record->code) + work->used };
 	record->code.id = work->code_id;
 	record->code.line_format = work->layout.line_format;
 	work->sent_bytes += size;
-	barrier_var(size);
-	return size <= sizeof(*record) && record_send(walk->ctx, record, size) == 0;
+	return record_send(walk->ctx, record, size) == 0;
 }
 
 static __always_inline void python_announce(struct python_walk *walk)

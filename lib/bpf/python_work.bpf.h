@@ -4,15 +4,16 @@
 #include "bpf/draft.bpf.h"
 #include "runtimes/python/layout.h"
 
-#define PYTHON_PART_ROOM (2 * PYTHON_MAX_NAME + PYTHON_MAX_FILE + PYTHON_MAX_LINES)
 #define PYTHON_TEXT_MASK 0x7ff // Covers the parts before the lines.
+#define PYTHON_PARTS_MASK 0x3fff // Covers them all.
 
 struct python_code_record {
 	struct assist_head head;
 	struct assist_section section;
 	struct python_code code;
-	// The verifier knows only that an offset is within a mask, and a size within a limit.
-	__u8 parts[PYTHON_TEXT_MASK + 1 + PYTHON_MAX_LINES + PYTHON_MAX_NAME + 16];
+	// Offsets are masked and not compared, as Linux 6.1 forgets a comparison of what was
+	// spilled.
+	__u8 parts[PYTHON_PARTS_MASK + 1 + PYTHON_MAX_NAME + 8];
 };
 
 // The search for a frame's function.
@@ -24,7 +25,7 @@ struct python_search {
 };
 
 // All that changes during a walk. It is in a map, whose contents the verifier does not follow, so
-// that it checks each loop's body only once or twice.
+// that it checks each loop's body only once or twice. That also spares the 512 bytes of stack.
 struct python_work {
 	struct python_stack head;
 	struct python_instance instance;
@@ -47,6 +48,7 @@ struct python_work {
 
 	// Everything above starts at 0.
 	__u64 frame_copy[PYTHON_MAX_STRUCT / 8], code_copy[PYTHON_MAX_STRUCT / 8];
+	__u64 text_copy[PYTHON_TEXT_STATE / 8 + 1];
 	struct python_code_record record;
 };
 
