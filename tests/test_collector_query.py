@@ -174,9 +174,9 @@ def test_the_timeline_has_each_events_weight_and_what_was_covered(loaded):
         for _, s in SAMPLES:
             # A wait is spread over its length.
             parts = s.weight // MS if s.event == "off_cpu" else 1
-            for time in range(s.time, s.time + parts * MS, MS):
-                if s.event == event["name"] and time >= T0 + 3 * SECOND:
-                    expected[(time - T0) // (4 * SECOND)] += s.weight // parts
+            for instant in range(s.time, s.time + parts * MS, MS):
+                if s.event == event["name"] and instant >= T0 + 3 * SECOND:
+                    expected[(instant - T0) // (4 * SECOND)] += s.weight // parts
         assert event["weights"] == expected
 
 

@@ -163,8 +163,8 @@ def test_selector_grouping_and_event(page, loaded):
     expect(page.locator("#progress")).to_be_hidden()
     expect_frame(page, 1, 0.9, "host=web1")
     page.select_option("#event", "off_cpu")
-    expect(page.locator("#summary")).to_have_text("3 s of off_cpu in 1 sample")
-    expect(page.locator("#event-title")).to_have_text("off_cpu")
+    expect(page.locator("#summary")).to_have_text("3 s of off_cpu in 1 wait")
+    expect(page.locator("#event-title")).to_have_text("Waiting")
 
 
 def test_the_timeline_reads_cpus_and_gpus_and_picks_a_range(page, loaded):

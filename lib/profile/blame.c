@@ -98,7 +98,7 @@ static bool charge(struct inquiry *q, const struct profile_sample *sample, bool 
 static bool charge_running(struct inquiry *q, const struct profile_sample *woken,
 			   const struct task *waker, int64_t start, int64_t end)
 {
-	const struct task_run *run = &waker->others;
+	const struct task_run *run = &waker->running;
 	size_t first = task_run_seek(run, start), count = task_run_seek(run, end) - first;
 	if (start >= end || !count)
 		return charge(q, woken, true, start, end);

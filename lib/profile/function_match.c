@@ -1,13 +1,11 @@
 #include "profile/function_match.h"
 
-#include <ctype.h>
-
+#include "base/near.h"
 #include "base/text.h"
 #include "profile/tree.h"
 
 #define SUGGESTIONS 4
 #define SUGGESTED_BYTES 140 // In all, since they go into an error's text.
-#define LONGEST_COMPARED 64
 #define UNLIKE SIZE_MAX
 
 // "*" stands for any text.
@@ -110,43 +108,22 @@ uint32_t *function_match_stacks(const struct profile *profile, const char *wante
 	return found;
 }
 
-// Levenshtein's, whatever the case.
-static size_t edit_distance(const char *a, size_t a_size, const char *b, size_t b_size)
+static char *last_component(const char *name)
 {
-	size_t row[LONGEST_COMPARED + 1];
-	if (a_size > LONGEST_COMPARED || b_size > LONGEST_COMPARED)
-		return UNLIKE;
-	for (size_t k = 0; k <= b_size; k++)
-		row[k] = k;
-	for (size_t i = 0; i < a_size; i++) {
-		size_t diagonal = row[0]++;
-		for (size_t k = 0; k < b_size; k++) {
-			size_t changed = diagonal + (tolower((unsigned char)a[i]) !=
-						     tolower((unsigned char)b[k]));
-			diagonal = row[k + 1];
-			row[k + 1] = MIN(changed, MIN(row[k], diagonal) + 1);
-		}
-	}
-	return row[b_size];
-}
-
-static const char *last_component(const char *name, const char *end)
-{
-	while (!starts_component(name, end))
-		end--;
-	return end;
+	const char *end = bare_end(name), *start = end;
+	while (!starts_component(name, start))
+		start--;
+	return mem_printf("%.*s", (int)(end - start), start);
 }
 
 // Less is more alike. Only the last parts are compared, since the rest is easily got wrong.
 static size_t unlikeness(const char *wanted, const char *name)
 {
-	const char *wanted_end = bare_end(wanted), *end = bare_end(name);
-	const char *a = last_component(wanted, wanted_end), *b = last_component(name, end);
-	size_t size = (size_t)(wanted_end - a), most = MIN(size / 3 + 1, 3);
-	size_t distance = edit_distance(a, size, b, (size_t)(end - b));
-	if (distance <= most)
-		return distance;
-	return strcasestr(name, wanted) ? most + 1 : UNLIKE;
+	SCOPED(mem_release) char *typed = last_component(wanted);
+	SCOPED(mem_release) char *own = last_component(name);
+	SCOPED(near_deinit) struct near near = { typed };
+	near_offer(&near, own);
+	return near.names[0] ? near.distances[0] : strcasestr(name, wanted) ? UNLIKE - 1 : UNLIKE;
 }
 
 struct candidate {

@@ -177,6 +177,8 @@ static bool add_task(struct work *w, uint32_t id)
 	bool ok = w->blame.steps <= MEANWHILE_MAX_STEPS;
 	for (size_t i = 0; ok && w->windows.count && i < task->waits.count; i++)
 		ok = add_wait(w, task->waits.items[i]);
+	for (size_t i = 0; ok && w->windows.count && i < task->running.count; i++)
+		ok = add_other(w, task->running.items[i]);
 	for (size_t i = 0; ok && w->windows.count && i < task->others.count; i++)
 		ok = add_other(w, task->others.items[i]);
 	return ok;
@@ -200,7 +202,7 @@ bool meanwhile_apply(struct profile *profile, const struct view *view, struct er
 		return false;
 	SCOPED(work_deinit)
 	struct work w = { profile, view, .bytes_before = profile_bytes(profile) };
-	tasks_init(&w.tasks, profile, wait_event(profile));
+	tasks_init(&w.tasks, profile);
 	w.blame = (struct blame){ profile, &w.tasks, take, &w };
 	file_waits(&w, &waits);
 	vec_free(&waits);
@@ -213,5 +215,6 @@ bool meanwhile_apply(struct profile *profile, const struct view *view, struct er
 	profile->samples.count = 0;
 	vec_each(sample, &w.samples)
 		vec_push(&profile->samples, *sample);
+	waiters_tell_cause(profile);
 	return true;
 }

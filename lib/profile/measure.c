@@ -132,6 +132,19 @@ static void show_first_sampled(struct measure *measure)
 		measure->shown[i] = i == (at < count ? at : waits) && measure->sampled[i];
 }
 
+// Returns whether either has samples.
+static bool show_on_and_off_cpu(struct measure *measure)
+{
+	uint32_t waits = wait_event(measure->profile);
+	bool on = false;
+	for (uint32_t i = 0; i < measure->profile->events.count && !on; i++)
+		on = measure->shown[i] =
+			measure->sampled[i] && measure_is_cpu_time(measure->profile, i);
+	if (waits != WAIT_NO_EVENT)
+		measure->shown[waits] = measure->sampled[waits];
+	return on || (waits != WAIT_NO_EVENT && measure->sampled[waits]);
+}
+
 static bool choose_events(struct measure *measure, const char *event, const char *usual,
 			  const char *type, struct error *err)
 {
@@ -139,6 +152,9 @@ static bool choose_events(struct measure *measure, const char *event, const char
 	const char *name = event ? event : usual;
 	if (name && strcmp(name, "all") == 0) {
 		memset(measure->shown, true, count);
+	} else if (!event && name && strcmp(name, OUTPUT_ON_AND_OFF_CPU) == 0) {
+		if (!show_on_and_off_cpu(measure))
+			show_first_sampled(measure);
 	} else if (!name || !show_named(measure, name)) {
 		if (event)
 			return lacks(measure, "event", event, "all", err);
@@ -178,7 +194,9 @@ static void describe(struct measure *measure)
 	if (!first)
 		return;
 	measure->first = (uint32_t)(first - profile->events.items);
-	measure->event = same_name ? profile_text(profile, first->name) : "all events";
+	measure->event = same_name	       ? profile_text(profile, first->name)
+			 : measure->by_default ? OUTPUT_ON_AND_OFF_CPU
+					       : "all events";
 	const char *unit = same_unit ? profile_text(profile, first->unit) : "count";
 	// With a period of 1, as for a heap profile's bytes, the scaled count is the weight.
 	if (measure->kind == MEASURE_WEIGHT ||

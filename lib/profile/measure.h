@@ -19,7 +19,8 @@ struct measure {
 	uint32_t first; // The first event shown, preferring one with samples.
 	uint32_t waits; // Their event, if it is shown and has samples; or else WAIT_NO_EVENT.
 	bool as_time; // Values are nanoseconds, to be shown as durations.
-	const char *event; // For headings: a name, or "all events". It lasts as the profile does.
+	const char
+		*event; // For headings: a name, or words for several. It lasts as the profile does.
 	const char *unit; // Likewise: "samples", "nanoseconds", "bytes" and so on.
 };
 

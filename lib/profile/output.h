@@ -6,6 +6,8 @@
 
 #define OUTPUT_MAX_BYTES (2 * GIB) // Writers fail with EFBIG beyond it.
 
+#define OUTPUT_ON_AND_OFF_CPU "on and off CPU" // As usual_event: CPU time and waits, and no other.
+
 // All zeros gives the defaults. The pointers are borrowed.
 struct output_options {
 	const char *event; // A name, or "all". NULL: see usual_event.

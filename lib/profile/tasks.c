@@ -1,5 +1,6 @@
 #include "profile/tasks.h"
 
+#include "profile/measure.h"
 #include "profile/selector.h"
 
 // What these start are separate jobs.
@@ -104,35 +105,51 @@ static int compare_times(const void *left, const void *right)
 	return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->weight, b->weight);
 }
 
-static struct task_run *run_of(struct tasks *tasks, const struct profile_sample *sample,
-			       uint32_t event_of_waits)
+static struct task_run *run_of(struct tasks *tasks, const struct profile_sample *sample)
 {
 	struct task *task = &tasks->list.items[tasks->of_thread[sample->thread]];
-	return sample->event == event_of_waits ? &task->waits : &task->others;
+	if (sample->event == tasks->waits_event)
+		return &task->waits;
+	return sample->event == tasks->cpu_event ? &task->running : &task->others;
 }
 
-static void fill_runs(struct tasks *tasks, uint32_t event_of_waits)
+static void fill_runs(struct tasks *tasks)
 {
 	const struct profile_sample **next = tasks->sorted;
 	vec_each(task, &tasks->list) {
-		task->waits.items = next;
-		task->others.items = next += task->waits.count;
-		next += task->others.count;
-		task->waits.count = task->others.count = 0;
+		struct task_run *runs[] = { &task->waits, &task->running, &task->others };
+		for (size_t i = 0; i < ARRAY_SIZE(runs); i++) {
+			runs[i]->items = next;
+			next += runs[i]->count;
+			runs[i]->count = 0;
+		}
 	}
 	vec_each(sample, &tasks->profile->samples) {
-		struct task_run *run = run_of(tasks, sample, event_of_waits);
+		struct task_run *run = run_of(tasks, sample);
 		run->items[run->count++] = sample;
 	}
 	vec_each(task, &tasks->list) {
 		qsort(task->waits.items, task->waits.count, sizeof(*next), compare_times);
-		qsort(task->others.items, task->others.count, sizeof(*next), compare_times);
+		qsort(task->running.items, task->running.count, sizeof(*next), compare_times);
 	}
 }
 
-void tasks_init(struct tasks *tasks, const struct profile *profile, uint32_t event_of_waits)
+static uint32_t find_cpu_event(const struct profile *profile)
 {
-	*tasks = (struct tasks){ profile };
+	struct measure measure;
+	measure_init(&measure, profile,
+		     &(struct output_options){ .usual_event = OUTPUT_ON_AND_OFF_CPU },
+		     &(struct error){ 0 });
+	for (uint32_t i = 0; i < profile->events.count; i++)
+		if (measure.shown[i] && measure_is_cpu_time(profile, i))
+			return i;
+	return WAIT_NO_EVENT;
+}
+
+void tasks_init(struct tasks *tasks, const struct profile *profile)
+{
+	*tasks = (struct tasks){ profile, .waits_event = wait_event(profile),
+				 .cpu_event = find_cpu_event(profile) };
 	tasks->of_thread = mem_zeroed(profile->threads.count, sizeof(*tasks->of_thread));
 	tasks->sorted = mem_zeroed(profile->samples.count + 1, sizeof(*tasks->sorted));
 	vec_push(&tasks->list, (struct task){ 0 });
@@ -143,7 +160,7 @@ void tasks_init(struct tasks *tasks, const struct profile *profile, uint32_t eve
 		uint32_t *task = &tasks->of_thread[sample->thread];
 		if (!*task)
 			*task = add_task(tasks, &hosts, &by_pid, sample->thread);
-		run_of(tasks, sample, event_of_waits)->count++;
+		run_of(tasks, sample)->count++;
 		struct task_process *process =
 			&tasks->processes.items[tasks->list.items[*task].process];
 		if (sample->time > process->latest) {
@@ -151,7 +168,7 @@ void tasks_init(struct tasks *tasks, const struct profile *profile, uint32_t eve
 			process->row = profile->threads.items[sample->thread].process;
 		}
 	}
-	fill_runs(tasks, event_of_waits);
+	fill_runs(tasks);
 	find_families(tasks, &by_pid);
 	find_jobs(tasks);
 }

@@ -1,5 +1,5 @@
-// A profile by thread: each one's samples in order of time, and the jobs that its process is in.
-// docs/waiting.md defines a job.
+// A profile by thread: each one's waits and CPU samples in order of time, and the jobs that its
+// process is in. docs/waiting.md defines a job.
 #pragma once
 
 #include "profile/waiting.h"
@@ -23,13 +23,14 @@ struct task_run {
 // All the rows of one tid on one host. Row 0 is none.
 struct task {
 	uint32_t process;
-	struct task_run waits, others;
+	struct task_run waits, running, others; // The second is of the CPU's event.
 };
 
 struct tasks {
 	const struct profile *profile;
 	VEC(struct task) list;
 	VEC(struct task_process) processes;
+	uint32_t waits_event, cpu_event;
 	size_t families; // Their ids are below this.
 	uint32_t *of_thread; // For each of the profile's threads; 0 for one without samples.
 	struct map by_tid;
@@ -37,7 +38,7 @@ struct tasks {
 };
 
 // Borrows the profile, whose samples and threads must not change until tasks_deinit().
-void tasks_init(struct tasks *tasks, const struct profile *profile, uint32_t event_of_waits);
+void tasks_init(struct tasks *tasks, const struct profile *profile);
 void tasks_deinit(struct tasks *tasks);
 
 // The task that ended a wait; 0 if none did, or if it has no samples.

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/causes.h"
+#include "profile/ipc.h"
 #include "profile/writers.h"
 
 #define PROCESS_ROWS 10 // Where the rows are limited at all. Also for the causes of waits.
@@ -13,6 +14,7 @@
 struct row {
 	const char *name;
 	int64_t self, total;
+	double ipc; // 0 if it is not known.
 };
 
 typedef VEC(struct row) row_list;
@@ -56,7 +58,8 @@ static uint32_t owner_of(const struct tree *tree, uint32_t node)
 	return nodes[at].kind == TREE_GROUP ? node : at;
 }
 
-static void list_functions(const struct tree *tree, row_list *rows)
+// Returns whether the profile has the events for instructions per cycle.
+static bool list_functions(const struct tree *tree, bool no_inline, row_list *rows)
 {
 	size_t names = tree->names.entries.count;
 	SCOPED(mem_release) struct row *sums = mem_zeroed(names, sizeof(*sums));
@@ -77,13 +80,17 @@ static void list_functions(const struct tree *tree, row_list *rows)
 	for (size_t i = 0; i < names; i++)
 		if (sums[i].self || sums[i].total)
 			vec_push(rows, sums[i]);
+	SCOPED(ipc_deinit) struct ipc ipc = ipc_of(tree->measure.profile, no_inline);
+	vec_each(row, rows)
+		row->ipc = ipc_find(&ipc, row->name);
+	return ipc.sums.count;
 }
 
 struct table {
 	struct buf *out;
 	int64_t whole;
 	int width; // Of a value.
-	bool as_time;
+	bool as_time, with_ipc;
 };
 
 static void append_share(const struct table *t, int64_t value)
@@ -109,6 +116,10 @@ static void append_rows(const struct table *t, row_list *rows, size_t limit, boo
 		if (with_self)
 			append_share(t, rows->items[i].self);
 		append_share(t, rows->items[i].total);
+		if (t->with_ipc && rows->items[i].ipc > 0)
+			buf_printf(t->out, "%5.2f  ", rows->items[i].ipc);
+		else if (t->with_ipc)
+			buf_printf(t->out, "%5s  ", "");
 		buf_printf(t->out, "%s\n", rows->items[i].name);
 	}
 	append_rest(t, 1 + with_self, rows->count - shown);
@@ -154,8 +165,9 @@ bool top_write(const struct profile *profile, const struct output_options *optio
 		    false);
 	if (tree.measure.waits != WAIT_NO_EVENT)
 		append_causes(&t, &tree, MIN(options->rows, PROCESS_ROWS));
-	buf_printf(out, "\n%*s  %*s  FUNCTION\n", t.width + 8, "SELF", t.width + 8, "TOTAL");
-	list_functions(&tree, &rows);
+	t.with_ipc = list_functions(&tree, options->no_inline, &rows);
+	buf_printf(out, "\n%*s  %*s  %sFUNCTION\n", t.width + 8, "SELF", t.width + 8, "TOTAL",
+		   t.with_ipc ? "  IPC  " : "");
 	append_rows(&t, &rows, options->rows, true);
 	return true;
 }
@@ -183,6 +195,8 @@ static void append_json_rows(struct buf *out, const char *key, row_list *rows, s
 		text_append_json(out, rows->items[i].name);
 		if (with_self)
 			buf_printf(out, ",\"self\":%" PRId64, rows->items[i].self);
+		if (rows->items[i].ipc > 0)
+			buf_printf(out, ",\"ipc\":%.4g", rows->items[i].ipc);
 		buf_printf(out, ",\"total\":%" PRId64 "}", rows->items[i].total);
 	}
 	buf_puts(out, "]");
@@ -203,7 +217,7 @@ bool top_write_json(const struct profile *profile, const struct output_options *
 	append_json_rows(out, "processes", &rows, options->rows, false);
 	if (tree.measure.waits != WAIT_NO_EVENT)
 		append_json_causes(out, &tree, options->rows);
-	list_functions(&tree, &rows);
+	list_functions(&tree, options->no_inline, &rows);
 	append_json_rows(out, "functions", &rows, options->rows, true);
 	buf_puts(out, "}\n");
 	return true;

@@ -7,6 +7,7 @@
 #include "profile/function_match.h"
 #include "profile/meanwhile.h"
 #include "profile/merge_state.h"
+#include "profile/output.h"
 
 bool view_set_min_wait(struct view *view, const char *text, struct error *err)
 {
@@ -26,7 +27,7 @@ bool view_set_while_waiting_in(struct view *view, const char *text, struct error
 
 const char *view_usual_event(const struct view *view)
 {
-	return view->while_waiting_in ? "all" : view->min_wait ? WAIT_EVENT : NULL;
+	return view->while_waiting_in ? OUTPUT_ON_AND_OFF_CPU : view->min_wait ? WAIT_EVENT : NULL;
 }
 
 char *view_wide_selector(const struct view *view)

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/units.h"
+#include "profile/causes.h"
 #include "profile/function_match.h"
 #include "profile/pieces.h"
 #include "profile/sample_key.h"
@@ -62,6 +63,18 @@ static bool explain_none(struct search *s, struct error *err)
 			 buf_text(&names));
 }
 
+// Only the first few notices are shown.
+static void insert_notice(struct profile *profile, size_t at, const char *text)
+{
+	size_t before = profile->notices.count;
+	profile_add_notice(profile, text);
+	if (profile->notices.count == before || at >= before)
+		return;
+	uint32_t *notices = profile->notices.items, added = notices[before];
+	memmove(notices + at + 1, notices + at, (before - at) * sizeof(*notices));
+	notices[at] = added;
+}
+
 static void tell(struct search *s, const wait_list *waits)
 {
 	struct profile *profile = s->profile;
@@ -87,10 +100,24 @@ static void tell(struct search *s, const wait_list *waits)
 		buf_printf(&text, "%s%.200s", i ? ", " : "", strtab_text(&names, i));
 	if (names.entries.count > NAMES_TOLD)
 		buf_printf(&text, " and %zu more", names.entries.count - NAMES_TOLD);
-	profile_add_notice(profile, buf_text(&text));
-	uint32_t *notices = profile->notices.items, last = notices[profile->notices.count - 1];
-	memmove(notices + 1, notices, (profile->notices.count - 1) * sizeof(*notices));
-	notices[0] = last;
+	insert_notice(profile, 0, buf_text(&text));
+}
+
+void waiters_tell_cause(struct profile *profile)
+{
+	struct output_options options = { .usual_event = OUTPUT_ON_AND_OFF_CPU };
+	SCOPED(tree_deinit) struct tree tree = { 0 };
+	if (!tree_init(&tree, profile, &options, 0, &(struct error){ 0 }))
+		return;
+	SCOPED(causes_deinit) struct causes causes = causes_of(&tree);
+	if (!causes.list.count || causes.list.items[0].blamed <= 0)
+		return;
+	SCOPED(mem_release)
+	char *text = mem_printf("%.0f%% of it was in, or waiting on, %s",
+				100 * (double)causes.list.items[0].total /
+					(double)MAX(tree.nodes.items[0].total, 1),
+				causes.list.items[0].name);
+	insert_notice(profile, 1, text);
 }
 
 bool waiters_find(struct profile *profile, const struct view *view, wait_list *waits,

@@ -9,3 +9,6 @@ typedef VEC(const struct profile_sample *) wait_list;
 // tells of them in the profile's first notice. Fails with ENOENT if there are none.
 bool waiters_find(struct profile *profile, const struct view *view, wait_list *waits,
 		  struct error *err);
+
+// A flame graph has the blocker's stack far from its root, so a second notice names the largest.
+void waiters_tell_cause(struct profile *profile);

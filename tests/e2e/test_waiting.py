@@ -92,14 +92,6 @@ def times(*arguments):
     return milliseconds(perfsnap("convert", "--value", "period", *arguments).stdout)
 
 
-def collected(collector, *flags):
-    """The same through the collector's API."""
-    named = {k[2:].replace("-", "_"): v for k, v in zip(flags[::2], flags[1::2], strict=True)}
-    reply = collector.request("/api/v1/profile", **{"since": at(0), "value": "period"} | named)
-    assert reply.status == 200, reply.text
-    return milliseconds(reply.text)
-
-
 SHELL = Thread("bash", 10)
 TRAINER = Thread("trainer", 20, parent=10)
 HOLDER, SECOND_IN_LINE, THIRD_IN_LINE = (Thread("worker", pid, parent=20) for pid in (21, 22, 23))
@@ -175,7 +167,8 @@ def test_a_range_clips_waits(folder):
 def test_a_minimum_is_judged_on_whole_waits(folder, collector, flags, expected):
     backwards = sorted(folder.iterdir(), reverse=True)
     assert times(*backwards, *flags) == expected
-    assert collected(collector, *flags) == expected
+    asked = collector.query("--since", at(0), "--value", "period", *flags)
+    assert milliseconds(asked.stdout) == expected
 
 
 def test_a_clipped_wait_keeps_its_whole_length_in_a_file(folder, tmp_path):
@@ -212,7 +205,8 @@ def test_spans_divide_a_wait(tmp_path):
 
 def test_the_holder_stands_out_and_the_others_wait_on_it(folder, collector):
     assert times(folder, *IN_THE_STALL) == STALL
-    assert collected(collector, *IN_THE_STALL) == STALL
+    asked = collector.query("--since", at(0), "--value", "period", *IN_THE_STALL)
+    assert milliseconds(asked.stdout) == STALL
     blockers = times(folder, *IN_THE_STALL, "--group-by", "pid,blocker_pid")
     assert {tuple(stack.split(";")[:2]) for stack in blockers} == {
         ("pid=21", "blocker_pid=[none]"),
@@ -221,6 +215,7 @@ def test_the_holder_stands_out_and_the_others_wait_on_it(folder, collector):
     }
     top = perfsnap("top", folder, *IN_THE_STALL)
     assert "during 1 wait of 600ms in all, in Queue.get (queues.py)" in top.stderr
+    assert "83% of it was in, or waiting on, worker: work > refresh > nanosleep" in top.stderr
     assert "83.3%    1.5s    55.6%      1s  worker: work > refresh > nanosleep\n" in top.stdout
 
 
@@ -260,6 +255,41 @@ def test_a_thread_in_the_same_function_is_shown_and_a_cycle_ends(tmp_path):
         "worker;load;read;[waiting on trainer];read": 50,
         "trainer;read;[waiting on worker];load;read": 50,
     }
+
+
+def test_other_events_are_no_part_of_the_time(tmp_path):
+    samples = TRAINER.waits("read", 0, 100, HOLDER) + SECOND_IN_LINE.waits("lock", 0, 100, HOLDER)
+    samples += HOLDER.runs("decode", 0, 100)
+    samples += [HOLDER.sample("launch", 50, event=name) for name in ("gpu_api", "page-faults")]
+    store(tmp_path, windows(samples, count=1))
+    assert times(tmp_path, "--while-waiting-in", "read") == {
+        "worker;decode": 100,
+        "worker;lock;[waiting on worker];decode": 100,
+    }
+    assert times(tmp_path, "--while-waiting-in", "read", "--event", "gpu_api") == {
+        "worker;launch": 10
+    }
+    assert json.loads(perfsnap("top", tmp_path, "--json").stdout)["total"] == 10
+
+
+def test_the_top_table_has_instructions_per_cycle(tmp_path):
+    samples = HOLDER.runs("main;dense", 0, 300) + HOLDER.runs("main;rare", 0, 200)
+    for stack, event, count, weight in [
+        ("main;dense", "cycles:u", 20, 1000),
+        ("main;dense", "instructions:u", 25, 2000),
+        ("main;rare", "cycles:u", 19, 1000),
+        ("main;rare", "instructions:u", 40, 1000),
+    ]:
+        samples += [HOLDER.sample(stack, 0, event=event, weight=weight)] * count
+    store(tmp_path, windows(samples, count=1))
+    assert perfsnap("top", tmp_path).stdout.endswith(
+        "          SELF           TOTAL    IPC  FUNCTION\n"
+        "  60.0%     30    60.0%     30   2.50  dense\n"
+        "  40.0%     20    40.0%     20         rare\n"
+        "   0.0%      0   100.0%     50         main\n"
+    )
+    functions = json.loads(perfsnap("top", tmp_path, "--json").stdout)["functions"]
+    assert [function.get("ipc") for function in functions] == [2.5, None, None]
 
 
 def test_sampled_short_waits_give_an_unbiased_total(tmp_path):
@@ -420,7 +450,7 @@ def test_the_page_asks_about_waits(collector, page):
     page.locator("#min-wait").fill("100ms")
     page.locator("#waiting-in").fill("Queue.get")
     page.keyboard.press("Enter")
-    expect(page.locator("#summary")).to_have_text("1.8 s of all events")
+    expect(page.locator("#summary")).to_have_text("1.8 s on and off CPU")
     page.locator("#waiting-in").fill("gte")
     page.keyboard.press("Enter")
     expect(page.locator("#message-text")).to_contain_text("similar names")

@@ -6,8 +6,8 @@ const TOKEN_KEY = "perfsnap-token";
 export const NS_PER_MS = 1e6;
 
 export const WAIT_EVENT = "off_cpu";
-/** The name of a graph that shows several. */
-export const ALL_EVENTS = "all events";
+/** What a graph of the time while waiting in a function shows, unless an event is named. */
+export const ON_AND_OFF_CPU = "on and off CPU";
 
 export type FrameKind = "group" | "native" | "kernel" | "marker" | "jit" | "python" | "java";
 

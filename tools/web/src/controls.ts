@@ -1,5 +1,5 @@
 // The form at the top: time range, selector, event type, grouping and what to ask of waits.
-import { ALL_EVENTS, WAIT_EVENT } from "./api";
+import { ON_AND_OFF_CPU, WAIT_EVENT } from "./api";
 import { find, part } from "./dom";
 import { inputTime } from "./format";
 import { fixedRange, parseDuration, type Range, readState, type State } from "./state";
@@ -38,7 +38,7 @@ export class Controls {
       send(choice === "custom" ? fixedRange(this.shown) : { since: choice, until: "", name: "" });
     });
     this.event.addEventListener("change", () => {
-      send({ event: this.event.value });
+      send({ event: this.event.value === ON_AND_OFF_CPU ? "" : this.event.value });
     });
     this.group.addEventListener("change", () => {
       send({ group_by: this.group.value });
@@ -68,10 +68,10 @@ export class Controls {
       if (document.activeElement !== this[end]) this[end].value = inputTime(range[end]);
   }
 
-  showEvents(names: string[], shown: string): void {
+  showEvents(names: string[], chosen: string): void {
     const { min_wait, while_waiting_in } = readState();
-    const chosen = shown === ALL_EVENTS ? "all" : shown;
-    const all = [...new Set([...names, while_waiting_in && "all", chosen])].filter(Boolean);
+    const both = while_waiting_in && ON_AND_OFF_CPU;
+    const all = [...new Set([...names, both, chosen])].filter(Boolean);
     part("waits").hidden = chosen !== WAIT_EVENT && !min_wait && !while_waiting_in;
     if (all.join("\n") !== [...this.event.options].map((option) => option.value).join("\n"))
       this.event.replaceChildren(...all.map((name) => new Option(name, name)));

@@ -1,5 +1,5 @@
 // The flame graph's card: summary, search, tooltip and legend.
-import { ALL_EVENTS, type Flamegraph, type FrameKind, WAIT_EVENT } from "./api";
+import { ON_AND_OFF_CPU, type Flamegraph, type FrameKind, WAIT_EVENT } from "./api";
 import { colourKey, element, find, part } from "./dom";
 import { Flame } from "./flame";
 import { count, percent, weight } from "./format";
@@ -55,10 +55,12 @@ export class ProfileCard {
     this.frames = buildFrames(graph);
     this.unit = graph.unit;
     part("profile").hidden = false;
-    const total = `${weight(this.frames[0]?.total ?? 0, graph.unit)} of ${graph.event}`;
+    const total = weight(this.frames[0]?.total ?? 0, graph.unit);
     const noun = graph.event === WAIT_EVENT ? "waits" : "samples";
     part("summary").textContent =
-      graph.event === ALL_EVENTS ? total : `${total} in ${count(graph.samples, noun)}`;
+      graph.event === ON_AND_OFF_CPU
+        ? `${total} ${graph.event}`
+        : `${total} of ${graph.event} in ${count(graph.samples, noun)}`;
     showQuality(graph);
     this.draw();
   }

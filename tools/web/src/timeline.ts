@@ -1,6 +1,6 @@
 // The timeline's card: the chosen event's rate, and the GPUs' utilization if there are any.
 import {
-  ALL_EVENTS,
+  ON_AND_OFF_CPU,
   type EventWeights,
   NS_PER_MS,
   type Series,
@@ -112,7 +112,7 @@ export class TimelineCard {
     if (!this.data) return;
     const { range, timeline, gpus, event: name } = this.data;
     const named = (wanted: string) => timeline.events.find((other) => other.name === wanted);
-    const event = named(name === ALL_EVENTS ? WAIT_EVENT : name);
+    const event = named(name === ON_AND_OFF_CPU ? WAIT_EVENT : name);
     const { title, unit, scale } = describe(event);
     const time = { range, start: timeline.start / NS_PER_MS, step: timeline.step / NS_PER_MS };
     // In a sliver of a step, one sample would look like a spike.
