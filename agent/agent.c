@@ -58,6 +58,7 @@ static void begin_ending(void *context)
 		return;
 	agent->ending_since = clock_monotonic();
 	notify_send("STOPPING=1");
+	tracer_finish(agent->tracer);
 	trigger_finish(agent->trigger);
 	pipeline_finish(agent->pipeline);
 }

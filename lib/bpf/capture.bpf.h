@@ -3,6 +3,7 @@
 
 #include "bpf/python.bpf.h"
 #include "bpf/stack.bpf.h"
+#include "bpf/stepping.bpf.h"
 
 #define CHAIN_KERNEL ((__u64)-128) // PERF_CONTEXT_KERNEL and PERF_CONTEXT_USER.
 #define CHAIN_USER ((__u64)-512)
@@ -62,6 +63,7 @@ static __always_inline bool capture_stacks(void *ctx, struct task_struct *task, 
 	bool usable = has_user && registers_read(task, registers);
 	struct extent extent = { 0 };
 	if (usable) {
+		registers->pc = stepping_pc(task, registers->pc);
 		draft->size += sizeof(*registers);
 		section_end(draft, start);
 		extent = stack_extent(task, registers);

@@ -1,5 +1,6 @@
 // Takes the stacks of threads that are waiting now and have no WAITS_BEGIN yet. It wakes none.
 #define READS_OTHER_TASKS
+#include "bpf/cgroup.bpf.h"
 #include "bpf/waits.bpf.h"
 
 #define LOCK_WRITERS 0x7 // Of a semaphore's count: it is held for writing, or is waited for.
@@ -23,28 +24,6 @@ struct mm_struct___locked {
 	struct rw_semaphore mmap_lock;
 } RELOCATED;
 
-struct kernfs_node {
-	__u64 id;
-} RELOCATED;
-
-struct cgroup {
-	struct kernfs_node *kn;
-} RELOCATED;
-
-struct cgroup_subsys_state {
-	struct cgroup *cgroup;
-} RELOCATED;
-
-struct css_set {
-	struct cgroup_subsys_state *subsys[1];
-} RELOCATED;
-
-struct task_struct___grouped {
-	struct css_set *cgroups;
-} RELOCATED;
-
-enum cgroup_subsys_id { perf_event_cgrp_id };
-
 // Descriptions of an interpreter's code come first, and must leave room for the wait itself.
 static __always_inline long record_send(__attribute__((unused)) void *ctx, void *record, __u64 size)
 {
@@ -52,18 +31,6 @@ static __always_inline long record_send(__attribute__((unused)) void *ctx, void 
 	    bpf_ringbuf_query(&swept, BPF_RB_AVAIL_DATA) > RING_BYTES / 2)
 		return -1;
 	return bpf_ringbuf_output(&swept, record, size, BPF_RB_NO_WAKEUP);
-}
-
-// As in perf's samples.
-static __always_inline __u64 cgroup_of(struct task_struct *task)
-{
-	if (!bpf_core_enum_value_exists(enum cgroup_subsys_id, perf_event_cgrp_id))
-		return 0;
-	struct css_set *set = BPF_CORE_READ((struct task_struct___grouped *)task, cgroups);
-	__u64 index = bpf_core_enum_value(enum cgroup_subsys_id, perf_event_cgrp_id);
-	struct cgroup_subsys_state *state = NULL;
-	bpf_probe_read_kernel(&state, sizeof(void *), (void *)set->subsys + index * sizeof(void *));
-	return BPF_CORE_READ(state, cgroup, kn, id);
 }
 
 // Reading it would then wait too, perhaps for as long as the job is hung.

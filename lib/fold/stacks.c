@@ -3,6 +3,7 @@
 #include "fold/state.h"
 
 #define KERNEL_CHAIN_LIMIT 127 // The default of kernel.perf_event_max_stack.
+#define X86_BEFORE_PC 0xff // In perf's mask of registers.
 #define LOWEST_RANDOM_ADDRESS (UINT64_C(1) << 40)
 
 struct run {
@@ -140,17 +141,25 @@ static void add_kernel(struct walk *w, const struct perf_sample *sample, struct 
 					   kernel_site(&f->kernel, f->addresses[i]), FRAME_KERNEL };
 }
 
+// Whether the name of one of the frames so far has this in it.
+static bool has_frame(const struct walk *w, const char *part)
+{
+	for (size_t i = 0; i < w->count; i++) {
+		const struct resolved *frame = &w->f->resolved[i];
+		uint32_t name = frame->site->frames[0].name;
+		if (name && strstr(strtab_text(&frame->sites->texts, name), part))
+			return true;
+	}
+	return false;
+}
+
 // Until execve() returns, the user's registers are those of the program that it has replaced.
 static bool is_in_exec(struct walk *w, const struct perf_sample *sample)
 {
 	if (!w->process || !w->process->in_exec)
 		return false;
-	for (size_t i = 0; i < w->count; i++) {
-		const struct resolved *frame = &w->f->resolved[i];
-		uint32_t name = frame->site->frames[0].name;
-		if (name && strstr(strtab_text(&frame->sites->texts, name), "execve"))
-			return true;
-	}
+	if (has_frame(w, "execve"))
+		return true;
 	if (sample->mode == PERF_RECORD_MISC_USER)
 		w->process->in_exec = false;
 	return false;
@@ -179,12 +188,31 @@ static size_t unwind(struct walk *w, const struct stack_request *request, struct
 	return count;
 }
 
+// Early in the trap of a uprobe, the program counter is one past the breakpoint, and so past an
+// instruction that has not run.
+static size_t unwind_past_probe(struct walk *w, const struct stack_request *request,
+				struct run chain)
+{
+	struct perf_sample sample = *request->sample;
+	size_t count = unwind(w, request, chain);
+	if (!w->truncated || w->f->arch != UNWIND_X86_64 || !has_frame(w, "exc_int3"))
+		return count;
+	uint64_t registers[64] = { 0 };
+	memcpy(registers, sample.registers, 8 * (size_t)__builtin_popcountll(sample.register_mask));
+	registers[__builtin_popcountll(sample.register_mask & X86_BEFORE_PC)]--;
+	sample.registers = (const uint8_t *)registers;
+	struct stack_request earlier = *request;
+	earlier.sample = &sample;
+	size_t again = unwind(w, &earlier, chain);
+	return w->truncated ? unwind(w, request, chain) : again;
+}
+
 static size_t user_addresses(struct walk *w, const struct stack_request *request, struct run chain)
 {
 	const struct perf_sample *sample = request->sample;
 	uint64_t *out = w->f->addresses;
 	if (sample->has_copy && w->f->can_unwind && sample->register_abi == PERF_SAMPLE_REGS_ABI_64)
-		return unwind(w, request, chain);
+		return unwind_past_probe(w, request, chain);
 	w->truncated |= sample->has_copy; // Nothing says that this code keeps frame pointers.
 	w->truncated |=
 		w->count + chain.count == KERNEL_CHAIN_LIMIT || chain.count > FOLD_MAX_ADDRESSES;
