@@ -5,6 +5,7 @@ against. Without it they take tests/doubles/rocm_standin.h.
 """
 
 import os
+import pathlib
 import shutil
 import time
 
@@ -147,6 +148,19 @@ def test_a_failed_reading_leaves_a_hole_and_swells_no_other(rocm, interface, fau
 def test_a_runtime_that_does_not_start_is_tried_again(rocm, interface, fault):
     fault.touch()
     with interface(rocm, "GRBM_COUNT") as counters:
+        assert counters.opening.outcome == FAILED
+        assert "(HSA status 0x1008): it needs /dev/kfd" in counters.opening.messages[0]
+
+
+def test_the_real_hsa_runtime_says_that_there_is_no_gpu(rocm, tmp_path):
+    runtime = next(pathlib.Path("/usr/lib").glob("*/libhsa-runtime64.so.1"), None)
+    if not runtime or os.path.exists("/dev/kfd"):
+        pytest.skip("needs Debian's libhsa-runtime64-1, and no AMD GPU")
+    # Its functions come before the double's.
+    needs = "-Wl,--no-as-needed", runtime, rocm / "lib/librocprofiler64v2.so"
+    library = build_double(tmp_path / "both.so", *needs)
+    lenient = ["env", "ASAN_OPTIONS=detect_leaks=0"]
+    with source("rocprofiler", lenient, counters="SQ_WAVES", library=library) as counters:
         assert counters.opening.outcome == FAILED
         assert "(HSA status 0x1008): it needs /dev/kfd" in counters.opening.messages[0]
 

@@ -132,7 +132,7 @@ static int32_t drm_read(void *state, uint32_t device, uint32_t probe)
 {
 	(void)device, (void)probe;
 	struct drm *drm = state;
-	drm_search_step(&drm->search, clock_monotonic(), look, &drm->clients);
+	drm_search_step(&drm->search, clock_monotonic());
 	if (drm->clients.overflowed)
 		drm->host->warn(drm->host, "too many DRM descriptors are open to read them all");
 	drm->clients.overflowed = false;
@@ -160,6 +160,7 @@ static int32_t drm_open(struct perfsnap_host *host, void **state)
 	struct drm *drm = mem_zeroed(1, sizeof(*drm));
 	drm->host = host;
 	drm->clients.cards = &drm->cards;
+	drm->search = (struct drm_search){ look, &drm->clients };
 	drm_find_cards(&drm->cards);
 	if (!drm->cards.count) {
 		host->explain(host, "they have gone from /sys/class/drm");

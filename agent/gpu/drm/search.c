@@ -1,114 +1,112 @@
 #include "agent/gpu/drm/search.h"
 
-#include <dirent.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
 
-#define SHARE 1000 // Listing, new processes and the sweep may each take 1/SHARE of a core.
+#define SHARE 1000 // New processes and the sweep may each take 1/SHARE of a core.
 #define FIRST_CREDIT (500 * MILLISECOND) // For the first sweep, so that it takes one step.
 #define MOST_CREDIT (50 * MILLISECOND)
 #define NEW_FOR (2 * MINUTE)
-#define SWEEP_GAP (5 * SECOND) // The least from the end of one to the start of the next.
-#define MAX_PROCESSES (1 << 20)
+#define MAX_NEWCOMERS 4096 // Any more are left to the sweep.
+#define SWEEP_GAP (5 * SECOND) // From the end of one to the start of the next.
 
-static int64_t cpu_time(void)
+// Takes the CPU time since *mark from the credit, and tells whether any is left.
+static bool pay(int64_t *credit, int64_t *mark)
 {
-	return clock_read(CLOCK_THREAD_CPUTIME_ID);
+	int64_t now = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	*credit -= now - *mark;
+	*mark = now;
+	return *credit > 0;
 }
 
-static int compare_pids(const void *a, const void *b)
+static uint32_t read_last_pid(void)
 {
-	return COMPARE(((const struct drm_candidate *)a)->pid,
-		       ((const struct drm_candidate *)b)->pid);
+	char text[128] = "";
+	SCOPED(fd_release) int fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+	const char *last =
+		fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ' ') : NULL;
+	return last ? strtoul(last, NULL, 10) : 0;
 }
 
-// `born` is given to those that were not there before. /proc lists pids in order.
-static void list_processes(struct drm_search *search, int64_t born)
+// /proc would also answer for a thread.
+static bool is_process(uint32_t pid)
 {
-	DIR *folder = opendir("/proc");
-	if (!folder)
-		return;
-	__typeof__(search->processes) old = search->processes, found = { 0 };
-	vec_reserve(&found, old.count);
-	for (struct dirent *entry; found.count < MAX_PROCESSES && (entry = readdir(folder));) {
-		struct drm_candidate process = { strtoul(entry->d_name, NULL, 10), born, born };
-		if (!process.pid)
-			continue;
-		const struct drm_candidate *known =
-			old.count ? bsearch(&process, old.items, old.count, sizeof(process),
-					    compare_pids)
-				  : NULL;
-		vec_push(&found, known ? *known : process);
-	}
-	closedir(folder);
-	vec_free(&old);
-	search->processes = found;
+	SCOPED(fd_release) int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+	return fd >= 0;
 }
 
-static void look_at_cost(int64_t *credit, void (*look)(void *, uint32_t), void *data, uint32_t pid)
+// Pids are given out in order, so counting through them is far cheaper than listing /proc.
+static void add_newcomers(struct drm_search *search, int64_t now)
 {
-	int64_t start = cpu_time();
-	look(data, pid);
-	*credit -= cpu_time() - start;
+	uint32_t last = read_last_pid();
+	uint32_t count =
+		MIN(last < search->last_pid ? last : last - search->last_pid, MAX_NEWCOMERS);
+	while (search->last_step && count--)
+		vec_push(&search->newcomers, (struct drm_newcomer){ last - count, now, now });
+	search->last_pid = last;
+	if (search->newcomers.count > MAX_NEWCOMERS)
+		vec_remove(&search->newcomers, 0, search->newcomers.count - MAX_NEWCOMERS);
 }
 
 // A program opens its GPU some time after it starts, so each is looked at whenever its age has
-// grown by a quarter. The highest pids go first, being the newest until pids wrap around.
-static void look_at_new(struct drm_search *search, int64_t now, void (*look)(void *, uint32_t),
-			void *data)
+// grown by a quarter. The oldest go first: they are the fewest, and the likeliest to matter.
+static void look_at_newcomers(struct drm_search *search, int64_t now, int64_t *mark)
 {
-	for (size_t i = search->processes.count; i-- > 0 && search->new_credit > 0;) {
-		struct drm_candidate *process = &search->processes.items[i];
-		if (!process->born || now < process->due)
+	size_t kept = 0;
+	vec_each(process, &search->newcomers) {
+		if (now - process->born > NEW_FOR)
 			continue;
-		int64_t age = now - process->born;
-		if (age > NEW_FOR) {
-			process->born = process->due = 0;
-			continue;
+		if (now >= process->due && search->new_credit > 0) {
+			if (!is_process(process->pid))
+				continue;
+			search->look(search->data, process->pid);
+			process->due = now + (now - process->born) / 4;
+			pay(&search->new_credit, mark);
 		}
-		process->due = now + age / 4;
-		look_at_cost(&search->new_credit, look, data, process->pid);
+		search->newcomers.items[kept++] = *process;
+	}
+	search->newcomers.count = kept;
+	pay(&search->new_credit, mark);
+}
+
+static void sweep(struct drm_search *search, int64_t now, int64_t *mark)
+{
+	if (!search->sweep && now >= search->next_sweep)
+		search->sweep = opendir("/proc");
+	while (search->sweep && pay(&search->sweep_credit, mark)) {
+		const struct dirent *entry = readdir(search->sweep);
+		uint32_t pid = entry ? strtoul(entry->d_name, NULL, 10) : 0;
+		if (pid)
+			search->look(search->data, pid);
+		if (!entry) {
+			closedir(search->sweep);
+			search->sweep = NULL;
+			search->next_sweep = now + SWEEP_GAP;
+		}
 	}
 }
 
-static void sweep(struct drm_search *search, int64_t now, void (*look)(void *, uint32_t),
-		  void *data)
+void drm_search_step(struct drm_search *search, int64_t now)
 {
-	vec_each(process, &search->processes) {
-		if (process->pid < search->sweep_cursor)
-			continue;
-		search->sweep_cursor = process->pid;
-		if (search->sweep_credit <= 0)
-			return;
-		look_at_cost(&search->sweep_credit, look, data, process->pid);
-	}
-	search->sweep_cursor = 0;
-	search->next_sweep = now + SWEEP_GAP;
-}
-
-void drm_search_step(struct drm_search *search, int64_t now, void (*look)(void *data, uint32_t pid),
-		     void *data)
-{
+	int64_t mark = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	bool first = !search->last_step;
 	int64_t earned = (now - search->last_step) / SHARE;
 	// A long interval earns more than is otherwise saved up.
 	int64_t most = MAX(MOST_CREDIT, MIN(earned, FIRST_CREDIT));
 	search->new_credit = first ? MOST_CREDIT : MIN(search->new_credit + earned, most);
 	search->sweep_credit = first ? FIRST_CREDIT : MIN(search->sweep_credit + earned, most);
-	search->last_step = now;
 
-	if (now >= search->next_listing) {
-		int64_t start = cpu_time();
-		list_processes(search, first ? 0 : now);
-		// The first is slow, as the kernel makes an entry for each process.
-		search->next_listing = first ? 0 : now + (cpu_time() - start) * SHARE;
-	}
-	look_at_new(search, now, look, data);
-	if (now >= search->next_sweep)
-		sweep(search, now, look, data);
+	add_newcomers(search, now);
+	look_at_newcomers(search, now, &mark);
+	sweep(search, now, &mark);
+	search->last_step = now;
 }
 
 void drm_search_deinit(struct drm_search *search)
 {
-	vec_free(&search->processes);
+	if (search->sweep)
+		closedir(search->sweep);
+	vec_free(&search->newcomers);
 }

@@ -3,24 +3,29 @@
 // processes are looked at often, all others in turn, and both within a share of the CPU.
 #pragma once
 
+#include <dirent.h>
 #include <stdint.h>
 
 #include "base/vec.h"
 
-struct drm_candidate {
+struct drm_newcomer {
 	uint32_t pid;
-	int64_t born, due; // Both 0 once it is no longer new.
+	int64_t born, due;
 };
 
-// All zeros is one that has not begun.
+// All zeros but the first two is one that has not begun.
 struct drm_search {
-	VEC(struct drm_candidate) processes; // In the order of their pids.
-	int64_t last_step, next_listing, next_sweep;
+	void (*look)(void *data, uint32_t pid);
+	void *data;
+
+	int64_t last_step;
 	int64_t new_credit, sweep_credit; // CPU time that may be spent.
-	uint32_t sweep_cursor; // The pid to go on from.
+	uint32_t last_pid; // That the kernel had given out at the last step.
+	VEC(struct drm_newcomer) newcomers; // The oldest first.
+	DIR *sweep; // /proc, while a sweep is under way.
+	int64_t next_sweep;
 };
 
 // Calls `look` for some processes. `now` is CLOCK_MONOTONIC.
-void drm_search_step(struct drm_search *search, int64_t now, void (*look)(void *data, uint32_t pid),
-		     void *data);
+void drm_search_step(struct drm_search *search, int64_t now);
 void drm_search_deinit(struct drm_search *search);
