@@ -330,6 +330,7 @@ def test_the_check_for_a_real_gpu_passes_on_agreement_and_fails_without(nvml, tm
     report = run(*check, env=env, stdin=subprocess.PIPE).stdout
     assert re.search(r"ok +0000:c1:00.0 gpu_process_memory pid=\d+: ours 1024,", report), report
     assert "ok    the load's gpu_sm_activity: ours 95" in report
+    assert "none  gpu_process_utilization, so it is unchecked" in report
     assert report.endswith(" agree, 0 do not\n")
 
     nvml.set(0, power=41_250, sm="error 3")

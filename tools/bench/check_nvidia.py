@@ -1,6 +1,6 @@
 """Compares the agent's NVIDIA source with nvidia-smi, on an idle GPU and then on a busy one.
 
-It compiles the source from this tree, and needs only a C compiler, Python 3.8 and NVIDIA's driver.
+It compiles the source from this tree, and needs only a C compiler, Python 3.9 and NVIDIA's driver.
 Each of our readings must lie between nvidia-smi's just before and just after, give or take a
 margin, in one of three tries. It exits with 1 if any does not.
 """
@@ -39,6 +39,10 @@ FIELDS = {
     "gpu_throttle_reasons": ("clocks_throttle_reasons.active", 1, 0),
 }
 PROCESS_MEMORY = ("used_memory", MIB, 1)
+OPTIONAL = {
+    "gpu_process_utilization": "a GPU without MIG",
+    "gpu_sm_activity": "GPM, which data-centre GPUs have from Hopper on",
+}
 
 
 @dataclasses.dataclass
@@ -151,6 +155,10 @@ def run_phase(title: str, source: Source, settle: float, load: int | None) -> li
         for name, value in readings.items():
             if f"{pci} {name}" not in best and f"the load's {name}" not in best:
                 print(f"  also  {pci} {name}: {value:g}")
+    given = {name.split()[0] for readings in ours.readings.values() for name in readings}
+    for name, reason in OPTIONAL.items():
+        if load and name not in given:
+            print(f"  none  {name}, so it is unchecked: it needs {reason}")
     for message in sorted(set(ours.messages)):
         print(f"  said  {message}")
     share = (10 * ours.frequent_cpu + ours.other_cpu) * 100
@@ -199,8 +207,9 @@ def main() -> None:
     if not shutil.which("nvidia-smi"):
         sys.exit("nvidia-smi is not on the PATH: this check needs an NVIDIA GPU and its driver")
     options = [f"library={arguments.library}"] if arguments.library else []
-    with tempfile.TemporaryDirectory() as folder:  # noqa: SIM117 (Python 3.8)
-        with Source([build(Path(folder)), "NVIDIA", *options]) as source:
+    with tempfile.TemporaryDirectory() as folder:
+        driver = build(Path(folder))
+        with Source([driver, "NVIDIA", *options]) as source:
             verdicts = check(source, arguments.settle, not arguments.no_load)
     failed = sum(not verdict.passed for verdict in verdicts)
     print(f"{len(verdicts) - failed} agree, {failed} do not")
