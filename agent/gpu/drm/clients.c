@@ -87,6 +87,10 @@ void drm_clients_look(struct drm_clients *clients, uint32_t pid)
 	for (uint32_t i = 0; i < found.count; i++) {
 		struct drm_client client = { pid, found.items[i].fd };
 		text_copy(client.node, sizeof(client.node), found.items[i].node);
+		// Going by the node's name spares the driver a report on a large job's memory.
+		if (found.has_kfd && find_card(clients->cards, &client) &&
+		    is_rocm(clients, &found, &client))
+			continue;
 		if (is_known(clients, pid, client.fd) || !read_usage(&client, &client.usage) ||
 		    !find_card(clients->cards, &client) || is_rocm(clients, &found, &client))
 			continue;

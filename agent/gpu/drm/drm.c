@@ -5,6 +5,11 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+// The search gets less of the CPU where all GPUs are AMD's, as their source finds the jobs that
+// compute at once, and takes a share of its own.
+#define SEARCH_SHARE 1000
+#define AMD_SEARCH_SHARE 5000
+
 struct drm {
 	struct perfsnap_host *host;
 	drm_card_list cards;
@@ -160,7 +165,7 @@ static int32_t drm_open(struct perfsnap_host *host, void **state)
 	struct drm *drm = mem_zeroed(1, sizeof(*drm));
 	drm->host = host;
 	drm->clients.cards = &drm->cards;
-	drm->search = (struct drm_search){ look, &drm->clients };
+	drm->search = (struct drm_search){ look, &drm->clients, AMD_SEARCH_SHARE };
 	drm_find_cards(&drm->cards);
 	if (!drm->cards.count) {
 		host->explain(host, "they have gone from /sys/class/drm");
@@ -170,6 +175,8 @@ static int32_t drm_open(struct perfsnap_host *host, void **state)
 	for (size_t i = 0; i < drm->cards.count; i++) {
 		struct drm_card *card = &drm->cards.items[i];
 		drm_card_find_model(card);
+		if (strcmp(card->driver, "amdgpu") != 0)
+			drm->search.share = SEARCH_SHARE;
 		drm->numbers[i] = host->add_device(
 			host,
 			&(struct perfsnap_device){ card->address, card->vendor, card->model });

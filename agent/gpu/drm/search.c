@@ -5,9 +5,8 @@
 
 #include "base/clock.h"
 
-#define SHARE 1000 // New processes and the sweep may each take 1/SHARE of a core.
 #define FIRST_CREDIT (500 * MILLISECOND) // For the first sweep, so that it takes one step.
-#define MOST_CREDIT (50 * MILLISECOND)
+#define SAVING (20 * SECOND) // Credit is saved up over this long at most.
 #define NEW_FOR (2 * MINUTE)
 #define MAX_NEWCOMERS 4096 // Any more are left to the sweep.
 #define SWEEP_GAP (5 * SECOND) // From the end of one to the start of the next.
@@ -92,10 +91,11 @@ void drm_search_step(struct drm_search *search, int64_t now)
 {
 	int64_t mark = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	bool first = !search->last_step;
-	int64_t earned = (now - search->last_step) / SHARE;
+	int64_t earned = (now - search->last_step) / search->share;
 	// A long interval earns more than is otherwise saved up.
-	int64_t most = MAX(MOST_CREDIT, MIN(earned, FIRST_CREDIT));
-	search->new_credit = first ? MOST_CREDIT : MIN(search->new_credit + earned, most);
+	int64_t most = MAX(SAVING / search->share, MIN(earned, FIRST_CREDIT));
+	search->new_credit =
+		first ? SAVING / search->share : MIN(search->new_credit + earned, most);
 	search->sweep_credit = first ? FIRST_CREDIT : MIN(search->sweep_credit + earned, most);
 
 	add_newcomers(search, now);

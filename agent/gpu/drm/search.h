@@ -13,10 +13,11 @@ struct drm_newcomer {
 	int64_t born, due;
 };
 
-// All zeros but the first two is one that has not begun.
+// All zeros but the first three is one that has not begun.
 struct drm_search {
 	void (*look)(void *data, uint32_t pid);
 	void *data;
+	int64_t share; // New processes and the sweep may each take 1/share of a core.
 
 	int64_t last_step;
 	int64_t new_credit, sweep_credit; // CPU time that may be spent.
