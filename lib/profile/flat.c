@@ -44,11 +44,9 @@ static uint32_t mapping_of(struct builder *b, const struct profile_frame *frame)
 {
 	struct flat *flat = b->flat;
 	bool kernel = frame->kind == FRAME_KERNEL, by_offset = frame->flags & FRAME_FILE_OFFSET;
-	bool python = frame->kind == FRAME_PYTHON && frame->function;
-	if (!frame->module && !kernel && !python)
+	if (!frame->module && !kernel)
 		return 0;
-	uint64_t key = (uint64_t)frame->module << 3 | (uint64_t)python << 2 |
-		       (uint64_t)kernel << 1 | by_offset;
+	uint64_t key = (uint64_t)frame->module << 2 | (uint64_t)kernel << 1 | by_offset;
 	if (map_get(&b->mapping_ids, key))
 		return (uint32_t)map_get(&b->mapping_ids, key);
 	const struct profile_module *module = &flat->profile->modules.items[frame->module];
@@ -57,12 +55,10 @@ static uint32_t mapping_of(struct builder *b, const struct profile_frame *frame)
 		mapping.start = flat->mappings.count * OFFSET_START * 2;
 		mapping.limit = mapping.start + OFFSET_START;
 	}
-	// Only the path can say that a frame is the kernel's, or Python's.
+	// Only the path can say that a frame is the kernel's.
 	const char *path = profile_text(flat->profile, mapping.path);
-	if (python ? !text_starts_with(path, FLAT_PYTHON_PATH)
-		   : kernel && !flat_is_kernel_path(path)) {
-		SCOPED(mem_release)
-		char *marked = mem_printf("%s%s", python ? FLAT_PYTHON_PATH : "[kernel]", path);
+	if (kernel && !flat_is_kernel_path(path)) {
+		SCOPED(mem_release) char *marked = mem_printf("[kernel]%s", path);
 		mapping.path = profile_string(flat->profile, marked);
 	}
 	map_put(&b->mapping_ids, key, flat->mappings.count);
@@ -71,20 +67,24 @@ static uint32_t mapping_of(struct builder *b, const struct profile_frame *frame)
 }
 
 // An unnamed frame stays so only where a reader could name it later: alone at an address in a file.
+// Viewers tell functions apart by name, so Python's has its file in it.
 static uint32_t written_frame(struct builder *b, uint32_t id, bool alone)
 {
 	struct profile *profile = b->flat->profile;
 	struct profile_frame frame = profile->frames.items[id];
 	const char *path = profile_text(profile, profile->modules.items[frame.module].path);
-	if (profile->functions.items[frame.function].name)
+	struct profile_function function = profile->functions.items[frame.function];
+	if (function.name && (frame.kind != FRAME_PYTHON || !function.file))
 		return id;
-	if (alone && *path && *path != '[' && frame.address) {
+	if (!function.name && alone && *path && *path != '[' && frame.address) {
 		frame.address -= frame.entry_distance;
 		frame.entry_distance = frame.function = 0;
 	} else {
 		b->text.size = 0;
 		profile_append_frame_name(profile, id, &b->text);
-		struct profile_function function = { profile_string(profile, buf_text(&b->text)) };
+		function = function.name ? function : (struct profile_function){ 0 };
+		function.system_name = function.name;
+		function.name = profile_string(profile, buf_text(&b->text));
 		frame.function = profile_function(profile, function);
 	}
 	return profile_frame(profile, frame);

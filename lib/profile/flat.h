@@ -6,8 +6,6 @@
 
 #define FLAT_COUNTS_SUFFIX "_samples" // Ends the type of each further column of sample counts.
 
-#define FLAT_PYTHON_PATH "[python]" // Starts the path of the mapping of Python's frames.
-
 // There is no load address to give. A mapping that spans all addresses tells pprof that they are
 // link-time ones; offsets in a file are added to a start that is made up.
 struct flat_mapping {

@@ -105,9 +105,7 @@ static struct profile_frame place_of(struct reader *r, const Pprof__Location *in
 		profile_module(r->out, (struct profile_module){ string_at(r, mapping->path),
 								string_at(r, mapping->build_id) });
 	const char *path = text_at(r, mapping->path);
-	if (text_starts_with(path, FLAT_PYTHON_PATH)) {
-		frame.kind = FRAME_PYTHON;
-	} else if (flat_is_kernel_path(path)) {
+	if (flat_is_kernel_path(path)) {
 		frame.kind = FRAME_KERNEL;
 	} else if (text_starts_with(path, "[vsyscall")) {
 		frame.kind = FRAME_NATIVE;
