@@ -224,6 +224,11 @@ def test_stacks_pass_through_stubs_and_the_jvm(session, case, thread):
     assert thread == "target" or any(sample.frames[-1].kind != JAVA for sample in inside)
 
 
+def test_waits_have_java_frames(session):
+    waits = [s for s in session.samples("17") if s.event == "off_cpu" and is_whole(s)]
+    assert any(methods(s)[:2] == ("demo.Chains.main", "java.lang.Thread.join") for s in waits)
+
+
 def test_a_virtual_thread_stands_on_its_carrier_or_is_marked(session):
     samples = [s for s in session.samples("21-events") if "demo.Events.target" in s.names]
     fresh = [s for s in samples if "demo.Events.fresh" in s.names and is_whole(s)]

@@ -8,8 +8,17 @@ import sys
 import tempfile
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
-TARGET = 0.97  # For all but the copies of fixed size.
-MODES = ("record", "dwarf", "agent")
+TARGET = 0.97
+MODES = ("record", "dwarf", "agent", "agent-exit")
+WITH_TARGET = {"record", "agent"}  # The others show what a fixed copy, and an early exit, cost.
+# It stays until its input ends.
+COMPILER = """
+class Compiler {
+    public static void main(String[] arguments) throws Exception {
+        System.out.println(com.sun.tools.javac.Main.compile(arguments));
+        System.in.read();
+    }
+}"""
 METHOD = """
     static Map<String, List<Integer>> group{n}(List<Integer> items) {{
         return items.stream().filter(x -> x > {n}).map(x -> x + 1)
@@ -38,20 +47,30 @@ def write_sources(folder: pathlib.Path, classes: int) -> list[str]:
 def profile(programs: pathlib.Path, mode: str, command: list[str]) -> str:
     """Folded stacks of the command."""
     perfsnap, output = str(programs / "perfsnap"), ["-f", "folded", "--value", "samples"]
-    if mode != "agent":
+    if not mode.startswith("agent"):
         stacks = "dwarf" if mode == "dwarf" else "auto"
         argv = [perfsnap, "record", "--frequency", "499", "--stacks", stacks, *output]
-        return subprocess.check_output([*argv, "--", *command], text=True)
+        with tempfile.NamedTemporaryFile("r") as out:
+            argv += ["-o", out.name, "--", *command]
+            subprocess.run(argv, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=True)
+            return pathlib.Path(out.name).read_text()
     with tempfile.TemporaryDirectory() as state:
         argv = [str(programs / "perfsnap-agent"), "--state-dir", state, "--output", f"{state}/out"]
         argv += ["--socket", f"{state}/socket", "--recording-dir", f"{state}/recordings"]
-        argv += ["--frequency", "199", "--cpu-limit", "100"]
+        argv += ["--frequency", "99", "--cpu-limit", "100"]
         with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as agent:
             try:
                 if not any("recording at" in line for line in agent.stderr or ()):
                     sys.exit("the agent did not start")
-                with subprocess.Popen(command) as load:
+                stdin = subprocess.PIPE if mode == "agent" else subprocess.DEVNULL
+                with subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE) as load:
                     selector = f'{{pid="{load.pid}"}}'
+                    if not load.stdout or load.stdout.readline() != b"0\n":
+                        sys.exit("javac failed")
+                    if mode != "agent":
+                        load.wait()
+                    agent.terminate()
+                    agent.wait()
             finally:
                 agent.terminate()
                 agent.communicate()
@@ -77,7 +96,7 @@ def main() -> int:
     parser.add_argument("--programs", type=pathlib.Path, default=ROOT / "build/bin")
     parser.add_argument("--versions", nargs="+", choices=list(jdks), default=list(jdks))
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
-    parser.add_argument("--classes", type=int, default=40)
+    parser.add_argument("--classes", type=int, default=20)
     options = parser.parse_args()
     if os.geteuid():
         sys.exit("java.py needs root, to run perf")
@@ -88,12 +107,16 @@ def main() -> int:
     print(f"| Java | {' | '.join(options.modes)} |\n" + "|---" * (len(options.modes) + 1) + "|")
     with tempfile.TemporaryDirectory() as folder:
         sources = write_sources(pathlib.Path(folder), options.classes)
+        pathlib.Path(folder, "Compiler.java").write_text(COMPILER)
+        oldest = jdks[min(options.versions)]
+        subprocess.run([oldest, f"{folder}/Compiler.java"], check=True)
         for version in options.versions:
-            command = [str(jdks[version]), "-d", f"{folder}/out", *sources]
+            java = str(jdks[version].with_name("java"))
+            command = [java, "-cp", folder, "Compiler", "-d", f"{folder}/out", *sources]
             shares = {m: share(profile(options.programs, m, command)) for m in options.modes}
             cells = ("{:.1%} of {:,}".format(*result) for result in shares.values())
             print(f"| {version} | {' | '.join(cells)} |", flush=True)
-            missed |= any(mode != "dwarf" and shares[mode][0] < TARGET for mode in shares)
+            missed |= any(mode in WITH_TARGET and shares[mode][0] < TARGET for mode in shares)
     if missed:
         print(f"under {TARGET:.0%}", file=sys.stderr)
     return missed

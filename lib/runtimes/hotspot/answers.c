@@ -8,7 +8,7 @@
 _Static_assert(sizeof(struct question) == 32 && SPOT_HEAD == 12 && sizeof(struct spot_way) == 24,
 	       "notes are a stored format");
 
-static const struct answer no_answer = { { SPOT_FOREIGN } };
+static const struct answer no_answer = { { SPOT_FOREIGN } }, no_room = { { SPOT_UNKNOWN } };
 
 static void put_spot(struct buf *note, const struct spot *spot, uint8_t frames)
 {
@@ -151,6 +151,9 @@ const struct answer *answers_find(struct answers *answers, const struct runtime_
 		map_get_pointer(&answers->sites.by_offset, hash_bytes(&question, sizeof(question)));
 	if (answer || !host->live || !host->pins)
 		return answer ? answer : &no_answer;
+	// The table is cleared only between samples, and one stack can hold a great many names.
+	if (sites_bytes(&answers->sites) > 2 * ANSWERS_MAX_BYTES)
+		return &no_room;
 	struct buf *note = &answers->note;
 	note->size = 0;
 	buf_append(note, &question, sizeof(question));

@@ -190,8 +190,12 @@ static void read_compiled(const struct layout *l, struct peek *peek, uint64_t at
 	buf_deinit(&tables.scopes);
 	map_deinit(&tables.scope_ids);
 	map_deinit(&tables.method_ids);
-	vec_each(entry, &blob->methods)
+	size_t bytes = 0;
+	vec_each(entry, &blob->methods) {
 		entry->method = peek->failed ? NULL : method_read(l, peek, entry->address);
+		bytes += entry->method ? entry->method->cached.bytes : 0;
+		peek->failed |= bytes > BLOB_MAX_BYTES;
+	}
 }
 
 static void read_codelets(const struct layout *l, struct peek *peek, struct blob *blob)

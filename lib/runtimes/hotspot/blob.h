@@ -5,7 +5,7 @@
 #include "runtimes/hotspot/method.h"
 #include "symbols/cfi_code.h"
 
-#define BLOB_MAX_BYTES (2 * MIB) // For each of its code and its tables.
+#define BLOB_MAX_BYTES (2 * MIB) // For each of its code, its tables and its methods.
 #define BLOB_MAX_METHODS 4096
 #define BLOB_MAX_INLINING 128
 #define BLOB_NO_SCOPE UINT32_MAX
