@@ -89,7 +89,7 @@ def in_container(root, argv):
         mkdir -p .{work}; mount --bind {work} .{work}
         mount -t proc none proc; ln -s usr/lib usr/lib64 .
         pivot_root . old; umount -l /old; export LC_ALL=C.UTF-8 LD_LIBRARY_PATH=/jdk/lib
-        exec /jdk/bin/java -cp {work} demo.Chains {argv[-2]} {argv[-1]}"""
+        exec /jdk/bin/java -XX:-Inline -cp {work} demo.Chains {argv[-2]} {argv[-1]}"""
     namespaces = ("--user", "--map-root-user", "--mount", "--pid", "--net", "--kill-child")
     return ["unshare", *namespaces, "sh", "-ec", script]
 
@@ -164,7 +164,8 @@ def contained(built, tmp_path_factory):
     folder = tmp_path_factory.mktemp("contained")
     (folder / "root").mkdir()
     argv = in_container(folder / "root", command(built, 21, milliseconds=150))
-    flags = ("--frequency", "199", "--keep-recordings", folder / "kept")
+    # Reading the DWARF of all that runs on a busy machine would take most of the time.
+    flags = ("--no-inline", "--frequency", "199", "--keep-recordings", folder / "kept")
     with Agent(folder / "agent", *flags) as agent, start(*argv) as process:
         assert process.stdout.readline() == "done\n"
         pid = only_child(process.pid)
@@ -251,7 +252,15 @@ def test_a_replay_gives_what_the_agent_gave(contained):
             if sample.frames[-1].kind == JAVA  # The replay lacks the container's libjvm.so.
         )
 
-    argv = ("convert", contained.kept, "--select", f'{{pid="{contained.pid}"}}', "-f", "snap")
+    argv = (
+        "convert",
+        contained.kept,
+        "--no-inline",
+        "--select",
+        f'{{pid="{contained.pid}"}}',
+        "-f",
+        "snap",
+    )
     replayed = snapshots.decode(perfsnap(*argv, text=False).stdout).samples
     check_chains(replayed)
     assert stacks(replayed) == stacks(contained.samples)
