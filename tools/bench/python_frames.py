@@ -17,6 +17,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 RUNTIMES = ROOT / "build/runtimes"
 TOP = 10
+# py-spy counts the time for which it holds a process, so at high rates it favours deep stacks.
+SPY_RATE = 49
 MAX_ERRORS = 3.3  # Standard errors. Chance takes one of ten comparisons past it in 1% of runs.
 START_TARGET = 50  # Milliseconds.
 
@@ -75,8 +77,8 @@ def profile_twice(perfsnap: Path, version: str, modules: int, scratch: Path) -> 
         list(map(str, command)), cwd=application, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet
     ) as process:
         time.sleep(1)
-        spy = [ROOT / "build/venv/bin/py-spy", "record", "--pid", process.pid, "--rate", 199]
-        spy += ["--nolineno", "--format", "raw", "-o", scratch / "theirs"]
+        spy = [ROOT / "build/venv/bin/py-spy", "record", "--pid", process.pid]
+        spy += ["--rate", SPY_RATE, "--nolineno", "--format", "raw", "-o", scratch / "theirs"]
         ours = [perfsnap, "record", "--pid", process.pid, "--no-off-cpu", "--no-inline"]
         ours += ["-f", "folded", "--value", "samples", "-o", scratch / "ours"]
         with (
@@ -150,7 +152,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--versions", nargs="*", default=["3.9", "3.12", "3.14"])
-    parser.add_argument("--modules", type=int, default=40)
+    parser.add_argument("--modules", type=int, default=150)
     parser.add_argument("--runs", type=int, default=20)
     options = parser.parse_args()
     if os.geteuid():
