@@ -150,29 +150,29 @@ static __always_inline bool wants_stack(struct tally *tally, __u64 now)
 	return true;
 }
 
-// Counts the start of a call or, with `ended`, its time. Returns whether its stack was sent. It is
-// global so that the verifier goes through it once.
-__noinline int count_call(struct CONTEXT *ctx, struct tally_key *key, __u64 ended,
-			  __u64 nanoseconds)
+// Counts the start of a call or, with `ended`, its time. Returns as tally_draft() does, and so do
+// its callers. Functions are global so that the verifier goes through each once.
+__noinline int count_call(const struct tally_key *given, __u64 ended, __u64 nanoseconds)
 {
-	if (!key)
-		return false;
+	if (!given)
+		return 0;
+	struct tally_key key = *given; // Linux 6.1 takes no argument's memory as a map's key.
 	__u64 now = bpf_ktime_get_ns();
-	struct tally *tally = tally_find(key, now);
+	struct tally *tally = tally_find(&key, now);
 	struct calls_counts own = { !ended, !!ended, nanoseconds };
 	bool wanted = tally && (ended ? ended == CALLS_ENDED : wants_stack(tally, now));
-	if (wanted &&
-	    tally_send_stack(ctx, tally, key, ended ? CALLS_ENDED : CALLS_BEGAN, &own, now))
-		return true;
-	counts_add(tally, &own);
-	return false;
+	int kind =
+		wanted ? tally_draft(tally, &key, ended ? CALLS_ENDED : CALLS_BEGAN, &own, now) : 0;
+	if (!kind)
+		counts_add(tally, &own);
+	return kind;
 }
 
-static __always_inline void begin_call(__u64 *ctx, struct thread *thread, __u32 id)
+static __always_inline int begin_call(__u64 *ctx, struct thread *thread, __u32 id)
 {
 	const struct calls_function *function = bpf_map_lookup_elem(&call_functions, &id);
 	if (!function)
-		return;
+		return 0;
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct tally_key key = { task->pid, id, return_address(ctx), ctx[SP] };
 	struct frame *frame = NULL;
@@ -207,20 +207,18 @@ static __always_inline void begin_call(__u64 *ctx, struct thread *thread, __u32 
 			frame->source = source;
 		}
 	}
-	bool has_stack = function->counted && count_call((void *)ctx, &key, 0, 0);
+	int drafted = function->counted ? count_call(&key, 0, 0) : 0;
 	if (frame) {
 		frame->key = key;
-		frame->has_stack = has_stack;
+		frame->has_stack = drafted == CALLS_BEGAN;
 		frame->began = bpf_ktime_get_ns();
 	}
+	return drafted;
 }
 
-// Returns whether one ended. With tail calls, several end at once.
-static __always_inline bool end_call(__u64 *ctx, struct thread *thread, __u64 caller, __u64 now)
+static __always_inline int end_call(__u64 *ctx, struct thread *thread, struct frame *frame,
+				    __u64 now)
 {
-	struct frame *frame = innermost(thread);
-	if (!frame || frame->sp != ctx[SP] || frame->caller != caller)
-		return false;
 	thread->depth--;
 	if (frame->role >= ROLE_LOOKS_UP && (__u32)ctx[RESULT] == 0)
 		kernel_learn(bpf_get_current_task_btf(), frame->role, frame->handle, frame->source);
@@ -230,9 +228,22 @@ static __always_inline bool end_call(__u64 *ctx, struct thread *thread, __u64 ca
 		outer->nested += frame->counted ? whole : frame->nested;
 	// The tally of a very long call has been forgotten, and its stack with it.
 	bool needs_stack = frame->has_stack ? whole >= TALLY_IDLE : own >= LONG_CALL;
-	if (frame->counted)
-		count_call((void *)ctx, &frame->key, needs_stack ? CALLS_ENDED : CALLS_COUNTS, own);
-	return true;
+	__u64 ended = needs_stack ? CALLS_ENDED : CALLS_COUNTS;
+	return frame->counted ? count_call(&frame->key, ended, own) : 0;
+}
+
+// With tail calls, several end at once. Only one of them can get the draft.
+static __always_inline int end_calls(__u64 *ctx, struct thread *thread)
+{
+	__u64 caller = return_address(ctx), now = bpf_ktime_get_ns();
+	int drafted = 0;
+	for (int i = 0; i < MAX_DEPTH; i++) {
+		struct frame *frame = innermost(thread);
+		if (!frame || frame->sp != ctx[SP] || frame->caller != caller)
+			break;
+		drafted |= end_call(ctx, thread, frame, now);
+	}
+	return drafted;
 }
 
 static __always_inline void follow_jump(__u64 *ctx, struct frame *frame,
@@ -251,28 +262,54 @@ static __always_inline void follow_jump(__u64 *ctx, struct frame *frame,
 		bpf_map_update_elem(&call_targets, &news, &told, BPF_ANY);
 }
 
-SEC("uprobe")
-int perfsnap_call(__u64 *ctx)
+__noinline int take_probe(struct CONTEXT *registers)
 {
-	__u64 cookie = bpf_get_attach_cookie(ctx);
+	__u64 *ctx = (void *)registers, cookie = bpf_get_attach_cookie(ctx);
 	const struct calls_probe *probe = bpf_map_lookup_elem(&call_probes, &cookie);
 	if (!probe)
 		return 0;
 	struct thread *thread =
 		bpf_task_storage_get(&call_threads, bpf_get_current_task_btf(), NULL,
 				     probe->function ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
+	int drafted = 0;
 	if (probe->function && !(thread && is_echo(thread, ctx, probe->slot)))
-		begin_call(ctx, thread, probe->function);
+		drafted = begin_call(ctx, thread, probe->function);
 	struct frame *frame = thread && probe->exit ? unwind_to(thread, ctx[SP]) : NULL;
 	if (!frame || frame->sp != ctx[SP])
-		return 0;
-	if (probe->exit != CALLS_EXIT_RETURN) {
-		follow_jump(ctx, frame, probe, cookie);
-		return 0;
-	}
-	__u64 caller = return_address(ctx), now = bpf_ktime_get_ns();
-	for (int i = 0; i < MAX_DEPTH && end_call(ctx, thread, caller, now); i++)
-		continue;
+		return drafted;
+	if (probe->exit == CALLS_EXIT_RETURN)
+		return drafted | end_calls(ctx, thread);
+	follow_jump(ctx, frame, probe, cookie);
+	return drafted;
+}
+
+__noinline int add_stacks(struct CONTEXT *ctx)
+{
+	struct draft *draft = this_draft();
+	return draft && capture_stacks(ctx, bpf_get_current_task_btf(), draft, 0);
+}
+
+// The call's clock starts anew, so that taking its stack is no part of its time.
+__noinline int send_record(struct CONTEXT *ctx, int kind)
+{
+	tally_send(ctx);
+	struct thread *thread =
+		bpf_task_storage_get(&call_threads, bpf_get_current_task_btf(), NULL, 0);
+	struct frame *frame = thread && kind == CALLS_BEGAN ? innermost(thread) : NULL;
+	if (frame && frame->sp == ctx->words[SP])
+		frame->began = bpf_ktime_get_ns();
+	return 0;
+}
+
+// The steps do not call one another, since their frames together would pass BPF's 512 bytes.
+SEC("uprobe")
+int perfsnap_call(struct CONTEXT *ctx)
+{
+	int drafted = take_probe(ctx);
+	if (drafted && drafted != CALLS_COUNTS)
+		add_stacks(ctx);
+	if (drafted)
+		send_record(ctx, drafted);
 	return 0;
 }
 

@@ -54,6 +54,7 @@ struct {
 struct call_cpu {
 	__u64 drafting; // A probe's program can be preempted by another's.
 	__u64 ring_due;
+	struct tally_key key; // Of the record that is being drafted.
 };
 
 struct {
@@ -136,72 +137,94 @@ static __always_inline bool within(__u64 due, __u64 now, __u64 burst, bool first
 	return due <= now + (first ? burst : burst / 2);
 }
 
-static __always_inline bool send_draft(void *ctx, struct draft *draft, struct tally *tally,
-				       const struct tally_key *key, __u16 kind,
-				       const struct calls_counts *own)
-{
-	draft_restart(draft, kind, 0);
-	__u64 start = section_begin(draft, CALLS_REPORT);
-	struct calls_report *report = draft_end(draft);
-	draft->size += sizeof(*report);
-	section_end(draft, start);
-	bpf_probe_read_kernel(&report->origin, sizeof(report->origin), &tally->origin);
-	if (key->kernel.text | key->kernel.copy)
-		kernel_add_name(draft, &key->kernel);
-	if (kind != CALLS_COUNTS)
-		capture_stacks(ctx, bpf_get_current_task_btf(), draft, 0);
-
-	struct calls_counts earlier;
-	counts_take(tally, &earlier);
-	report->earlier = earlier;
-	report->own = *own;
-	if (kind == CALLS_ENDED && earlier.begun) { // This call is among them.
-		report->earlier.begun--;
-		report->own.begun = 1;
-	}
-	if (draft_send(ctx, draft) == 0)
-		return true;
-	counts_add(tally, &earlier);
-	return false;
-}
-
-// Reports `own` with the thread's stack, if the budgets allow. Otherwise it stays the caller's to
-// count. A kernel's name can be read only now, so that is sent even without a stack.
-static __always_inline bool tally_send_stack(void *ctx, struct tally *tally,
-					     const struct tally_key *key, __u16 kind,
-					     const struct calls_counts *own, __u64 now)
-{
-	__u32 zero = 0;
-	struct call_cpu *cpu = bpf_map_lookup_elem(&call_cpus, &zero);
-	if (!cpu)
-		return false;
-	bool first = !tally->has_stack || kind == CALLS_ENDED;
-	if (!within(cpu->ring_due, now, RING_BURST, first) ||
-	    !within(stack_due, now, STACK_BURST, first)) {
-		if (tally->has_name || !(key->kernel.text | key->kernel.copy) ||
-		    !within(cpu->ring_due, now, RING_BURST * 5 / 4, true))
-			return false;
-		kind = CALLS_COUNTS;
-	}
-	if (__sync_lock_test_and_set(&cpu->drafting, 1))
-		return false;
-	struct draft *draft = draft_begin(kind, 0);
-	bool sent = draft && send_draft(ctx, draft, tally, key, kind, own);
-	cpu->ring_due = later(cpu->ring_due, now) + (draft ? draft->size : 0) * BYTE_TIME;
-	__sync_lock_test_and_set(&cpu->drafting, 0);
-	tally->has_name |= sent;
-	if (kind == CALLS_COUNTS)
-		return false;
-	stack_due = later(stack_due, now) + calls_settings.stack_interval;
-	tally->has_stack |= sent;
-	return sent;
-}
-
 struct small_record {
 	struct assist_head head;
 	struct assist_section section;
 	struct calls_report report;
 };
+
+static __always_inline struct call_cpu *this_cpu(void)
+{
+	__u32 zero = 0;
+	return bpf_map_lookup_elem(&call_cpus, &zero);
+}
+
+static __always_inline struct draft *this_draft(void)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+	return bpf_map_lookup_elem(&drafts, &cpu);
+}
+
+static __always_inline void draft_report(struct draft *draft, struct tally *tally, __u16 kind,
+					 const struct calls_counts *own)
+{
+	struct small_record *record = (void *)draft->bytes;
+	struct calls_report *report = &record->report;
+	draft_restart(draft, kind, 0);
+	record->section = (struct assist_section){ CALLS_REPORT, sizeof(*report) };
+	draft->size = sizeof(*record);
+	bpf_probe_read_kernel(&report->origin, sizeof(report->origin), &tally->origin);
+	if (kind == CALLS_COUNTS)
+		counts_add(tally, own);
+	counts_take(tally, &report->earlier);
+	report->own = (struct calls_counts){ 0 };
+	if (kind != CALLS_COUNTS)
+		report->own = *own;
+	if (kind == CALLS_ENDED && report->earlier.begun) { // This call is among them.
+		report->earlier.begun--;
+		report->own.begun = 1;
+	}
+}
+
+// If the budgets allow, takes this CPU's draft and begins a record of `own` that is to have the
+// thread's stack. A kernel's name can be read only now, so that is sent even without one. Returns
+// the record's kind, and then tally_send() must follow; or 0, and `own` is not counted.
+static __always_inline __u16 tally_draft(struct tally *tally, const struct tally_key *key,
+					 __u16 kind, const struct calls_counts *own, __u64 now)
+{
+	struct call_cpu *cpu = this_cpu();
+	struct draft *draft = this_draft();
+	if (!cpu || !draft)
+		return 0;
+	bool first = !tally->has_stack || kind == CALLS_ENDED;
+	if (!within(cpu->ring_due, now, RING_BURST, first) ||
+	    !within(stack_due, now, STACK_BURST, first)) {
+		if (tally->has_name || !(key->kernel.text | key->kernel.copy) ||
+		    !within(cpu->ring_due, now, RING_BURST * 5 / 4, true))
+			return 0;
+		kind = CALLS_COUNTS;
+	}
+	if (__sync_lock_test_and_set(&cpu->drafting, 1))
+		return 0;
+	cpu->key = *key;
+	cpu->ring_due = later(cpu->ring_due, now);
+	if (kind != CALLS_COUNTS)
+		stack_due = later(stack_due, now) + calls_settings.stack_interval;
+	draft_report(draft, tally, kind, own);
+	if (key->kernel.text | key->kernel.copy)
+		kernel_add_name(draft, &key->kernel);
+	return kind;
+}
+
+// Counts that find the ring full go back to their tally.
+static __always_inline void tally_send(void *ctx)
+{
+	struct call_cpu *cpu = this_cpu();
+	struct draft *draft = this_draft();
+	if (!cpu || !draft)
+		return;
+	const struct small_record *record = (void *)draft->bytes;
+	struct tally *tally = bpf_map_lookup_elem(&call_tallies, &cpu->key);
+	if (draft_send(ctx, draft) != 0) {
+		counts_add(tally, &record->report.earlier);
+		counts_add(tally, &record->report.own);
+	} else if (tally) {
+		tally->has_name = true;
+		tally->has_stack |= record->head.kind != CALLS_COUNTS;
+	}
+	cpu->ring_due += draft->size * BYTE_TIME;
+	__sync_lock_test_and_set(&cpu->drafting, 0);
+}
 
 struct flush {
 	void *ctx;

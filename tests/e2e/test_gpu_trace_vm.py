@@ -10,9 +10,9 @@ pytestmark = vm.MARKS
 SCRIPT = r"""
 cp -r lib caller /tmp; cd /tmp
 perfsnap-agent --state-dir state --output out --cpu-limit 100 --perf-timeout 2m --no-inline \
-    --gpu-trace hip,kfd,cuda --gpu-trace-library /tmp/lib 2> /mnt/log &
+    --gpu-trace hip,kfd,cuda --gpu-trace-library /tmp/lib --log-level debug 2> /mnt/log &
 agent=$!
-until grep -q 'tracing .*hsakmt' /mnt/log; do kill -0 $agent || cat /mnt/log - <&-; sleep 1; done
+until grep -q 'tracing .*hsakmt' /mnt/log; do kill -0 $agent; sleep 1; done
 (
     echo load /tmp/lib/libhsakmt.so.1; echo first hsaKmtGetVersion 3000
     echo load /tmp/lib/libcuda.so.1; echo launch cuLaunchKernel 5 _Z4fillPf
@@ -21,7 +21,7 @@ until grep -q 'tracing .*hsakmt' /mnt/log; do kill -0 $agent || cat /mnt/log - <
 ) | ./caller &
 echo $! > /mnt/pid; wait $!
 sleep 1; kill $agent; wait $agent
-date -u +%T >> /mnt/log; cat /mnt/log; cp -r out /mnt
+date -u +%T >> /mnt/log; cp -r out /mnt
 """
 
 
