@@ -293,6 +293,7 @@ static struct pipeline *create_pipeline(struct agent *agent, struct error *err)
 		.interval = c->interval,
 		.cpu_limit = c->cpu_limit,
 		.off_cpu = c->off_cpu,
+		.gpu_off_cpu = !c->no_gpu_off_cpu,
 	};
 	struct pipeline_hooks hooks = {
 		on_perf_started,      on_began,		  on_profile, on_encoded,

@@ -44,6 +44,8 @@ static struct option_spec *make_table(struct config *c)
 		  KIB, MAX_STACK_SIZE },
 		{ "off-cpu", OPTION_SWITCH, &c->off_cpu, NULL,
 		  "also record where threads wait, and for how long" },
+		{ "no-gpu-off-cpu", OPTION_SWITCH, &c->no_gpu_off_cpu, NULL,
+		  "do not record that, as is usual, for the jobs that hold GPUs" },
 		{ "event", OPTION_LIST, &c->events, "NAME",
 		  "also sample this event, such as cycles: see `perfsnap events`; repeatable" },
 		{ "no-inline", OPTION_SWITCH, &c->no_inline, NULL,

@@ -14,7 +14,7 @@ struct config {
 	enum stacks stacks;
 	int64_t stack_size;
 	text_list events;
-	bool no_inline, off_cpu;
+	bool no_inline, off_cpu, no_gpu_off_cpu;
 	const char *host;
 	text_list labels, include, exclude;
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "agent/pipeline/jobs.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/workers.h"
@@ -9,8 +10,9 @@
 #define SWEEP_BYTES (8 * (int64_t)MIB) // In one job, and the most that can be saved up.
 #define FULL_SWEEP_BYTES (128 * (int64_t)MIB) // When no open wait is known yet.
 #define SWEEP_BYTES_PER_SECOND ((int64_t)MIB)
+#define BETWEEN_CHOICES (10 * SECOND) // A pod gains processes that descend from none of its own.
 
-enum task { TASK_LOAD, TASK_SWEEP, TASK_UNLOAD };
+enum task { TASK_LOAD, TASK_CHOOSE, TASK_SWEEP, TASK_UNLOAD };
 
 struct off_cpu {
 	const struct assist *assist;
@@ -20,6 +22,9 @@ struct off_cpu {
 	struct loop_timer timer;
 	int64_t planned;
 	bool wanted, attached;
+	gpu_pid_list next_holders; // None for every process.
+	int64_t next_choice; // 0 if the choice is out of date.
+	bool everyone; // As last chosen.
 	struct waits_config next_config;
 	bool loaded, closing; // Closing: the folder has been told that it is off.
 	bool sweep_wanted, lost, after_loss;
@@ -32,10 +37,29 @@ struct off_cpu {
 	struct job job;
 	enum task task;
 	struct waits_config config;
+	gpu_pid_list holders;
 	struct waits *waits;
 	struct waits_sweep sweep;
 	struct error err;
 };
+
+static void copy_pids(gpu_pid_list *to, const gpu_pid_list *from)
+{
+	to->count = 0;
+	vec_each(pid, from)
+		vec_push(to, *pid);
+}
+
+static bool choose(struct off_cpu *o, struct error *err)
+{
+	gpu_pid_list pids = { 0 };
+	if (o->holders.count)
+		jobs_list(&o->holders, &pids);
+	bool ok = (o->holders.count && !pids.count) ||
+		  waits_choose(o->waits, pids.items, pids.count, err);
+	vec_free(&pids);
+	return ok;
+}
 
 static void run(void *context)
 {
@@ -45,6 +69,8 @@ static void run(void *context)
 	if (o->task == TASK_UNLOAD) {
 		waits_destroy(o->waits);
 		o->waits = NULL;
+	} else if (o->task == TASK_CHOOSE) {
+		ok = choose(o, &err);
 	} else if (o->task == TASK_SWEEP) {
 		ok = waits_sweep(o->waits, &o->sweep, &err);
 	} else if (o->config.period) {
@@ -78,7 +104,8 @@ static void submit_next(struct off_cpu *o)
 {
 	if (o->job.busy)
 		return;
-	if (o->loaded && !o->wanted && !o->closing) {
+	// Threads are let go only all together, so going from everyone to some is a fresh start.
+	if (o->loaded && !o->closing && (!o->wanted || (o->everyone && o->next_holders.count))) {
 		o->closing = true;
 		want_sweep(o);
 		o->hooks.news(o->hooks.context, 0, clock_monotonic(), (struct buf){ 0 });
@@ -88,6 +115,10 @@ static void submit_next(struct off_cpu *o)
 		prepare_sweep(o);
 	} else if (o->closing) {
 		o->task = TASK_UNLOAD;
+	} else if (o->loaded && clock_monotonic() >= o->next_choice) {
+		o->task = TASK_CHOOSE;
+		copy_pids(&o->holders, &o->next_holders);
+		o->next_choice = o->holders.count ? clock_monotonic() + BETWEEN_CHOICES : INT64_MAX;
 	} else if (o->wanted && !o->loaded && !o->problem.code) {
 		o->task = TASK_LOAD;
 		o->config = o->assist && o->attached ? o->next_config : (struct waits_config){ 0 };
@@ -104,13 +135,11 @@ static void finish_load(struct off_cpu *o)
 	o->loaded = o->waits;
 	if (o->loaded) {
 		log_info("recording off-CPU time");
-		o->allowance = FULL_SWEEP_BYTES;
-		o->least_age = 0;
+		o->next_choice = 0;
 		if (o->planned)
 			loop_schedule(o->loop, &o->timer, o->planned);
 		else // The agent has just started, and may not yet know which processes are Python.
 			o->lost = true;
-		want_sweep(o);
 		return;
 	}
 	log_every(MINUTE, LOG_LEVEL_WARNING, "there is no off-CPU time: %s", o->err.text);
@@ -118,6 +147,19 @@ static void finish_load(struct off_cpu *o)
 		o->problem = o->err;
 	if (o->config.period)
 		o->hooks.news(o->hooks.context, 0, clock_monotonic(), (struct buf){ 0 });
+}
+
+static void finish_choice(struct off_cpu *o)
+{
+	if (o->err.code)
+		log_every(MINUTE, LOG_LEVEL_WARNING, "choose whose waits to record: %s",
+			  o->err.text);
+	if (o->on_since && o->everyone == !o->holders.count)
+		return;
+	o->everyone = !o->holders.count;
+	o->on_since = o->least_age = 0;
+	o->allowance = FULL_SWEEP_BYTES;
+	want_sweep(o);
 }
 
 static void finish_sweep(struct off_cpu *o)
@@ -145,11 +187,13 @@ static void finish(void *context)
 	struct off_cpu *o = context;
 	if (o->task == TASK_LOAD) {
 		finish_load(o);
+	} else if (o->task == TASK_CHOOSE) {
+		finish_choice(o);
 	} else if (o->task == TASK_SWEEP) {
 		finish_sweep(o);
 	} else {
 		log_info("no longer recording off-CPU time");
-		o->loaded = o->closing = false;
+		o->loaded = o->closing = o->everyone = false;
 		o->on_since = o->flaw.code = 0;
 	}
 	submit_next(o);
@@ -185,11 +229,21 @@ void off_cpu_destroy(struct off_cpu *o)
 		return;
 	loop_cancel(o->loop, &o->timer);
 	workers_destroy(o->workers);
+	vec_free(&o->holders);
+	vec_free(&o->next_holders);
 	free(o);
 }
 
-void off_cpu_start(struct off_cpu *o, struct waits_config config, bool attached)
+void off_cpu_start(struct off_cpu *o, struct waits_config config, const gpu_pid_list *holders,
+		   bool attached)
 {
+	holders = holders ? holders : &(gpu_pid_list){ 0 };
+	if (holders->count != o->next_holders.count ||
+	    (holders->count && memcmp(holders->items, o->next_holders.items,
+				      holders->count * sizeof(*holders->items)) != 0))
+		o->next_choice = 0;
+	copy_pids(&o->next_holders, holders);
+	config.max_pids = JOBS_MAX_PROCESSES;
 	o->wanted = true;
 	o->next_config = config;
 	o->attached = attached;
@@ -225,8 +279,10 @@ void off_cpu_note_loss(struct off_cpu *o)
 
 struct off_cpu_status off_cpu_status(const struct off_cpu *o)
 {
-	return (struct off_cpu_status){ o->closing ? 0 : o->on_since,
+	return (struct off_cpu_status){ o->on_since && !o->closing,
+					o->closing || !o->everyone ? 0 : o->on_since,
 					o->problem.code ? o->problem.text : NULL,
-					o->flaw.code ? o->flaw.text : NULL, o->sweeping_since,
+					o->flaw.code ? o->flaw.text : NULL,
+					o->sweeping_since,
 					!o->loaded && !o->job.busy };
 }

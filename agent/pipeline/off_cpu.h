@@ -2,6 +2,7 @@
 // the loop's thread. Times are CLOCK_MONOTONIC.
 #pragma once
 
+#include "agent/gpu/gpu.h"
 #include "base/loop.h"
 #include "bpf/waits.h"
 
@@ -15,7 +16,9 @@ struct off_cpu_hooks {
 };
 
 struct off_cpu_status {
-	int64_t on_since; // 0 unless waits are being recorded, and the open ones have been found.
+	bool on;
+	int64_t on_since; // 0 unless it is on for every process, and the open waits have been
+			  // found.
 	const char *problem; // Why they are not, though wanted; or NULL.
 	const char *flaw; // Why the last sweep failed; or NULL.
 	int64_t sweeping_since; // 0 unless a sweep is running, or waits to.
@@ -27,9 +30,11 @@ struct off_cpu *off_cpu_create(const struct assist *assist, struct loop *loop,
 			       struct off_cpu_hooks hooks, struct error *err);
 void off_cpu_destroy(struct off_cpu *off_cpu); // Accepts NULL. Only while it is idle.
 
-// `attached` is whether BPF is on perf's events. After a failure it tries again only once it has
-// been stopped.
-void off_cpu_start(struct off_cpu *off_cpu, struct waits_config config, bool attached);
+// For the jobs of `holders` (see jobs.h), or with NULL for every process. It may be called again to
+// change that. `attached` is whether BPF is on perf's events. After a failure it tries again only
+// once it has been stopped.
+void off_cpu_start(struct off_cpu *off_cpu, struct waits_config config, const gpu_pid_list *holders,
+		   bool attached);
 void off_cpu_stop(struct off_cpu *off_cpu);
 
 // A profile will end about now; or the open window will at `time`.

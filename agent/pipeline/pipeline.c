@@ -16,6 +16,7 @@
 
 #define SWEEP_PATIENCE SECOND // A rotation waits this long for the open waits to be found.
 #define SWEEP_POLL (5 * MILLISECOND)
+#define BETWEEN_LOOKS SECOND // For processes that hold GPUs.
 
 #define SILENT_FILES 3
 #define SILENT_SAMPLES 200 // That should have come, by the kernel's count of busy time.
@@ -51,6 +52,8 @@ struct pipeline {
 		struct off_cpu *control;
 		bool may_start; // The processes have been read.
 		bool demanded;
+		gpu_pid_list holders;
+		struct loop_timer timer;
 	} waits;
 	int64_t excused; // CPU time.
 	int64_t slowest_period; // In the open window, and why.
@@ -330,12 +333,25 @@ static int64_t ring_bytes(const struct pipeline *p)
 
 static void switch_waits(struct pipeline *p)
 {
-	if (p->last_end || !(p->config.off_cpu || p->waits.demanded))
+	bool everyone = p->config.off_cpu || p->waits.demanded;
+	if (p->last_end || (!everyone && !p->waits.holders.count))
 		off_cpu_stop(p->waits.control);
 	else if (p->waits.may_start && folding_backlog(p->folding).steps < STEPS_TO_POSTPONE)
 		off_cpu_start(p->waits.control,
 			      (struct waits_config){ p->config.recorder.period, ring_bytes(p) },
+			      everyone ? NULL : &p->waits.holders,
 			      recorder_stats(p->recorder).assisted);
+}
+
+static void look_for_holders(void *context)
+{
+	struct pipeline *p = context;
+	if (!p->config.gpu_off_cpu || p->config.off_cpu || !p->config.recorder.assist ||
+	    p->last_end)
+		return;
+	gpu_holders(p->config.folding.gpu, &p->waits.holders);
+	switch_waits(p);
+	loop_schedule(p->loop, &p->waits.timer, clock_monotonic() + BETWEEN_LOOKS);
 }
 
 static void begin_if_ready(struct pipeline *p)
@@ -348,6 +364,7 @@ static void begin_if_ready(struct pipeline *p)
 	windows_begin(&p->windows, now, windows_wall_offset());
 	folding_add(p->folding, (struct step){ STEP_BEGIN, now });
 	advance(p, now);
+	look_for_holders(p);
 	p->hooks.began(p->hooks.context);
 }
 
@@ -416,6 +433,7 @@ struct pipeline *pipeline_create(const struct pipeline_config *config, struct lo
 				.windows = { config->interval },
 				.timer = { on_window_due, p },
 				.demand.timer = { on_demand_due, p },
+				.waits.timer = { look_for_holders, p },
 				.governor = governor_start(config->recorder.period),
 				.silence.enough = SILENT_SAMPLES };
 	p->config.folding.done = on_step_done;
@@ -443,7 +461,9 @@ void pipeline_destroy(struct pipeline *p)
 		return;
 	loop_cancel(p->loop, &p->timer);
 	loop_cancel(p->loop, &p->demand.timer);
+	loop_cancel(p->loop, &p->waits.timer);
 	off_cpu_destroy(p->waits.control);
+	vec_free(&p->waits.holders);
 	recorder_destroy(p->recorder);
 	folding_destroy(p->folding);
 	windows_deinit(&p->windows);
@@ -523,6 +543,6 @@ struct pipeline_stats pipeline_stats(const struct pipeline *p)
 	stats.perf = recorder_usage(p->recorder);
 	stats.backlog = folding_backlog(p->folding);
 	stats.recording = stats.recorder.recording && p->windows.open.end && !p->last_end;
-	stats.off_cpu = pipeline_off_cpu(p).on_since;
+	stats.off_cpu = pipeline_off_cpu(p).on;
 	return stats;
 }

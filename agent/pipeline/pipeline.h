@@ -11,6 +11,7 @@ struct pipeline_config {
 	int64_t interval;
 	double cpu_limit; // Percent of the machine.
 	bool off_cpu; // Record waits all the time.
+	bool gpu_off_cpu; // Record those of the jobs that hold GPUs.
 };
 
 struct pipeline_hooks {
@@ -53,7 +54,7 @@ void pipeline_hurry(struct pipeline *pipeline);
 
 // Samples at least this often, whatever that costs, until it is called with 0.
 void pipeline_set_burst(struct pipeline *pipeline, int64_t period);
-// Has waits recorded, soon, until it is called with false.
+// Has every process's waits recorded, soon, until it is called with false.
 void pipeline_set_off_cpu(struct pipeline *pipeline, bool wanted);
 struct off_cpu_status pipeline_off_cpu(const struct pipeline *pipeline);
 // Leaves CPU time that was spent on demand out of what the rate is judged by.

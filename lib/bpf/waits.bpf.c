@@ -252,8 +252,8 @@ int perfsnap_resumed(void *ctx)
 // The one place that says who is watched, apart from what the watched go on to start.
 static __always_inline bool is_chosen(struct task_struct *task)
 {
-	__u32 pid = task_pid(task);
-	return pid && (limits.everyone || bpf_map_lookup_elem(&pids, &pid));
+	__u32 pid = task_pid(task), everyone = WAITS_EVERYONE;
+	return pid && (bpf_map_lookup_elem(&pids, &everyone) || bpf_map_lookup_elem(&pids, &pid));
 }
 
 static __always_inline void watch(struct task_struct *task, bool is_new)
@@ -284,7 +284,7 @@ SEC("iter/task")
 int perfsnap_enrol(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task;
-	if (task && is_chosen(task))
+	if (task && !bpf_task_storage_get(&threads, task, 0, 0) && is_chosen(task))
 		watch(task, false);
 	return 0;
 }

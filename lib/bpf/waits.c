@@ -27,6 +27,7 @@ struct waits {
 	struct bpf_object *object;
 	VEC(void *) bells; // Their rings. The map holds the events.
 	VEC(struct bpf_link *) links;
+	struct bpf_link *enrol; // The last of those.
 	struct sweeper *sweeper; // NULL until it is needed.
 };
 
@@ -48,21 +49,11 @@ static void prepare(struct bpf_object *object, void *context)
 		.follow_every = (uint64_t)MIN(10 * config->period, MAX_FOLLOW_EVERY),
 		.byte_time = (uint64_t)byte_time,
 		.grace = (uint64_t)(MIN(config->ring_bytes / 16, MAX_GRACE_BYTES) * byte_time),
-		.everyone = !config->pids,
 	};
 	bpf_map__set_initial_value(bpf_object__find_map_by_name(object, WAITS_SETTINGS_SECTION),
 				   &settings, sizeof(settings));
 	bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "pids"),
-				 (uint32_t)MAX(config->pid_count, 1));
-}
-
-static bool choose_pids(struct waits *waits, const struct waits_config *config, struct error *err)
-{
-	int map = bpf_object__find_map_fd_by_name(waits->object, "pids");
-	for (size_t i = 0; i < config->pid_count; i++)
-		if (bpf_map_update_elem(map, &config->pids[i], &(uint32_t){ 1 }, BPF_ANY) < 0)
-			return error_set(err, errno, "choose process %d: %m", config->pids[i]);
-	return true;
+				 (uint32_t)MAX(config->max_pids, 1));
 }
 
 // Nobody reads them. A ring that is mapped read-only is overwritten, and so never full.
@@ -103,17 +94,29 @@ static struct bpf_link *attach(struct waits *waits, const char *name, struct err
 	return link;
 }
 
-// The hooks come first, so that no thread is watched while they could miss something of it.
 static bool start(struct waits *waits, struct error *err)
 {
 	static const char *const programs[] = { "perfsnap_resumed", "perfsnap_waking",
 						"perfsnap_switch", "perfsnap_fork",
 						"perfsnap_enrol" };
-	struct bpf_link *link = NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
-		if (!(link = attach(waits, programs[i], err)))
+		if (!(waits->enrol = attach(waits, programs[i], err)))
 			return false;
-	SCOPED(fd_release) int fd = bpf_iter_create(bpf_link__fd(link));
+	return true;
+}
+
+bool waits_choose(struct waits *waits, const pid_t *pids, size_t count, struct error *err)
+{
+	int map = bpf_object__find_map_fd_by_name(waits->object, "pids");
+	for (pid_t old; bpf_map_get_next_key(map, NULL, &old) == 0;) // Pids are used again.
+		if (bpf_map_delete_elem(map, &old) < 0)
+			return error_set(err, errno, "forget process %d: %m", old);
+	for (size_t i = 0; i < (pids ? count : 1); i++) {
+		pid_t pid = pids ? pids[i] : WAITS_EVERYONE;
+		if (bpf_map_update_elem(map, &pid, &(uint32_t){ 1 }, BPF_ANY) < 0)
+			return error_set(err, errno, "choose process %d: %m", pid);
+	}
+	SCOPED(fd_release) int fd = bpf_iter_create(bpf_link__fd(waits->enrol));
 	ssize_t size = -1;
 	while (fd >= 0 && (size = read(fd, &(char){ 0 }, 1)) < 0 && errno == EAGAIN)
 		continue;
@@ -132,7 +135,7 @@ struct waits *waits_create(const struct assist *assist, const struct waits_confi
 			err, err->code,
 			"the kernel refused the BPF programs for waits (%s): they need Linux 5.18",
 			strerror(err->code));
-	else if (choose_pids(waits, config, err) && hang_bells(waits, err) && start(waits, err))
+	else if (hang_bells(waits, err) && start(waits, err))
 		return waits;
 	waits_destroy(waits);
 	return NULL;

@@ -8,13 +8,13 @@
 
 #define WAITS_LANES 6 // Each CPU has so many budgets: see waits.bpf.c.
 #define WAITS_LEAST_COST 4096 // Bytes that even the smallest record counts for.
+#define WAITS_EVERYONE 0 // As a key of the map `pids`.
 
 struct waits_settings {
 	__u64 period; // A wait this long is always a candidate, and a shorter one in proportion.
 	__u64 follow_every; // How often one thread may have a wait followed from its start.
 	__u64 byte_time; // Nanoseconds in which a lane earns one byte.
 	__u64 grace; // Nanoseconds of debt that a lane may run up freely.
-	__u64 everyone; // Or else only the processes in the map `pids`, and what they start.
 };
 
 // For one pass of sweep.bpf.c.

@@ -2,7 +2,7 @@
 //
 //   second N   N times, sleeps 300 ms in nap(), and waits 200 ms in take_lock() for thread "holder"
 //   storm MS   trades bytes with a second thread in serve() and call(), and each 250 ms, stalls for
-//              40 ms in stall(), at the same system call and depth as call()
+//              40 ms in stall(), at the same system call as call()
 //   spin MS    computes in spin()
 //   hang       says "ready", and waits for its standard input in hang(), and in a second thread too
 //   beside F   the same in one thread, on a stack with the file F mapped just above it
@@ -108,20 +108,18 @@ NAMED void *serve(void *unused)
 	return unused;
 }
 
-NAMED long long call(void)
+NAMED void call(void)
 {
-	long long start = now();
 	put(there[1], 'c');
 	get(back[0]);
-	return now() - start;
 }
 
 NAMED long long stall(void)
 {
-	long long start = now();
+	long long start = now(), cpu = read_clock(CLOCK_THREAD_CPUTIME_ID);
 	put(there[1], 's');
 	get(back[0]);
-	return now() - start;
+	return now() - start - (read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu);
 }
 
 static void storm(long long ms)

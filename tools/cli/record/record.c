@@ -8,6 +8,7 @@
 #include "tools/cli/flags.h"
 #include "tools/cli/local.h"
 #include "tools/cli/progress.h"
+#include "tools/cli/record/events.h"
 #include "tools/cli/record/pinner.h"
 #include "tools/cli/record/sampler.h"
 #include "tools/cli/record/tail.h"
@@ -31,6 +32,8 @@ struct settings {
 	int stacks; // enum stacks
 	bool off_cpu, no_off_cpu; // With neither, it is on where it can be.
 	const char *perf;
+	text_list event_names;
+	const struct event_choice *events;
 	char **command;
 };
 
@@ -81,9 +84,8 @@ static bool attach_bpf(struct run *run, const char *pids, struct error *err)
 static bool begin(struct run *run, const struct flags *flags, struct error *err)
 {
 	const struct settings *s = run->settings;
-	SCOPED(mem_release) char *perf = paths_perf(s->perf, err);
-	if (!perf || !(s->command ? target_init_command(&run->target, s->command, err)
-				  : target_init_process(&run->target, (pid_t)s->pid, err)))
+	if (!(s->command ? target_init_command(&run->target, s->command, err)
+			 : target_init_process(&run->target, (pid_t)s->pid, err)))
 		return false;
 	// Only now, so that the command does not inherit it. Each binary in use holds a descriptor.
 	struct rlimit files;
@@ -93,8 +95,9 @@ static bool begin(struct run *run, const struct flags *flags, struct error *err)
 
 	SCOPED(buf_deinit) struct buf pids = { 0 };
 	target_append_pids(&run->target, &pids);
-	struct sampler_spec sampling = { perf, buf_text(&pids), SECOND / s->frequency,
-					 s->stacks == STACKS_FP ? 0 : s->stack_size / 8 * 8 };
+	struct sampler_spec sampling = { s->perf, buf_text(&pids), SECOND / s->frequency,
+					 s->stacks == STACKS_FP ? 0 : s->stack_size / 8 * 8,
+					 s->events };
 	struct error why_not = { 0 };
 	if (s->stacks == STACKS_AUTO)
 		run->assist = assist_create(s->stack_size, &why_not);
@@ -305,6 +308,9 @@ int record_command(int argc, char **argv)
 		{ "stack-size", OPTION_SIZE, &s.stack_size, "SIZE",
 		  "how much perf copies of each stack, and BPF of one whose end it cannot find",
 		  KIB, 63 * KIB },
+		{ "event", OPTION_LIST, &s.event_names, "NAME",
+		  "also sample this event, and show it; repeatable. off_cpu and all only choose "
+		  "what is shown" },
 		{ "no-off-cpu", OPTION_SWITCH, &s.no_off_cpu, NULL,
 		  "do not record where threads wait" },
 		{ "off-cpu", OPTION_SWITCH, &s.off_cpu, NULL,
@@ -314,8 +320,9 @@ int record_command(int argc, char **argv)
 		  "put a frame at the root for each of pid, tid or thread" },
 		{ NULL },
 	};
+	// The first of the flags for waits is --event.
 	SCOPED(options_deinit)
-	struct options options = { usage, { table, flags.wait_table, flags.output_table } };
+	struct options options = { usage, { table, flags.wait_table + 1, flags.output_table } };
 	int status;
 	if (!options_parse(&options, argc, argv, &status))
 		return status;
@@ -324,5 +331,16 @@ int record_command(int argc, char **argv)
 		return EXIT_USAGE;
 	if (!flags.output.title && s.command)
 		flags.output.title = s.command[0]; // Its arguments may be secret.
+	struct error err;
+	SCOPED(mem_release) char *perf = paths_perf(s.perf, &err);
+	SCOPED(record_events_deinit) struct record_events events = { 0 };
+	struct event_wishes wishes = { &s.event_names, perf, s.frequency,
+				       !sampler_may_see_kernel() };
+	if (!perf || !record_events_init(&events, wishes, &flags.output, &err)) {
+		log_error("%s", err.text);
+		return perf ? EXIT_USAGE : EXIT_FAILURE;
+	}
+	s.perf = perf;
+	s.events = &events.choice;
 	return flags_check_destination(&flags) ? record(&s, &flags) : EXIT_FAILURE;
 }

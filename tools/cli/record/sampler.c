@@ -47,7 +47,7 @@ static int prepare_child(__attribute__((unused)) void *context)
 	return 0;
 }
 
-static bool may_sample_kernel(void)
+bool sampler_may_see_kernel(void)
 {
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
 					.size = sizeof(attr),
@@ -81,8 +81,8 @@ static bool spawn(struct sampler *sampler, const struct sampler_spec *spec, size
 	char *copy = mem_printf("--call-graph=dwarf,%" PRId64, spec->stack_bytes);
 	// perf's own fallback still asks for the kernel's part of each stack, which newer kernels
 	// refuse.
-	bool kernel = may_sample_kernel();
-	const char *const argv[] = {
+	bool kernel = sampler_may_see_kernel();
+	const char *const fixed[] = {
 		spec->perf,
 		"record",
 		kernel ? "--event=cpu-clock" : "--event=cpu-clock:u",
@@ -99,9 +99,13 @@ static bool spawn(struct sampler *sampler, const struct sampler_spec *spec, size
 		pages,
 		spec->stack_bytes ? copy : "--call-graph=fp",
 		"--no-data",
-		kernel ? NULL : "--user-callchains",
-		NULL,
 	};
+	const char *argv[ARRAY_SIZE(fixed) + EVENTS_MAX + 2] = { 0 },
+							  **next = argv + ARRAY_SIZE(fixed);
+	memcpy(argv, fixed, sizeof(fixed));
+	vec_each(flag, &spec->events->flags)
+		*next++ = *flag;
+	*next = kernel ? NULL : "--user-callchains";
 	// Nobody's perfconfig, locale or secrets reach perf.
 	const char *path = getenv("PATH"), *libraries = getenv("LD_LIBRARY_PATH");
 	SCOPED(mem_release) char *with_path = mem_printf("PATH=%s", path ? path : "/usr/bin:/bin");

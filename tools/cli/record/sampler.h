@@ -6,13 +6,14 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "events/choice.h"
 
 struct sampler_spec {
 	const char *perf; // Its path.
 	const char *pids; // With commas between.
 	int64_t period; // Nanoseconds.
 	int64_t stack_bytes; // 0 follows frame pointers.
+	const struct event_choice *events;
 };
 
 struct sampler {
@@ -24,6 +25,8 @@ struct sampler {
 };
 
 #define SAMPLER_NONE ((struct sampler){ 0, 0, -1, -1, -1, -1 })
+
+bool sampler_may_see_kernel(void);
 
 // Returns once it is sampling. Call sampler_deinit() even after a failure.
 bool sampler_init(struct sampler *sampler, const struct sampler_spec *spec, struct error *err);

@@ -12,8 +12,11 @@ struct waits *record_waits_start(const struct assist *assist, const char *pids, 
 	for (char *end; *pids; pids = end + !!*end)
 		vec_push(&list, (pid_t)strtol(pids, &end, 10));
 	struct waits *waits = waits_create(
-		assist, &(struct waits_config){ period, (int64_t)ring, list.items, list.count },
-		err);
+		assist, &(struct waits_config){ period, (int64_t)ring, list.count }, err);
+	if (waits && !waits_choose(waits, list.items, list.count, err)) {
+		waits_destroy(waits);
+		waits = NULL;
+	}
 	vec_free(&list);
 	return waits;
 }
