@@ -1,7 +1,6 @@
 // Profiles one command or process with a perf of its own. See docs/harnesses.md.
 #include <sys/resource.h>
 
-#include "base/text.h"
 #include "host/paths.h"
 #include "profile/copier.h"
 #include "tools/cli/commands.h"
@@ -219,7 +218,7 @@ static void describe(const struct run *run, struct profile *profile)
 		profile_add_notice(profile, notice);
 	}
 	vec_each(event, &profile->events)
-		if (text_ends_with(profile_text(profile, event->name), ":u"))
+		if (strcmp(profile_text(profile, event->name), "cpu-clock:u") == 0)
 			profile_add_notice(profile,
 					   "time in the kernel is left out; root would see it");
 }
