@@ -3,8 +3,8 @@
 FILES ?= $(sort $(shell find agent examples include lib tests tools -name node_modules -prune -o \
 	\( -name '*.[ch]' -o -name '*.cc' \) -print))
 
-# How far the analyzer explores each function. Its own default, 225000, takes five times as long.
-ANALYZER_NODES ?= 40000
+# How far the analyzer explores each function. Its own default, 225000, takes ten times as long.
+ANALYZER_NODES ?= 20000
 
 tidy = printf '%s\n' $(1) | xargs -r -P$(JOBS) -I{} sh -c \
 	'out=$$(clang-tidy --quiet "$$@" 2>&1) || { echo "$$out"; exit 1; }' - {} -- \

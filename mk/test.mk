@@ -3,6 +3,8 @@
 SYSTEM_PYTHON := $(firstword $(wildcard /usr/bin/python3) python3)
 UNIT_SOURCES := $(wildcard tests/unit/test_*.c)
 UNIT_PROGRAMS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(UNIT_SOURCES))
+# Files of tests that run at once. Each agent sees the others' work too, so more gains little.
+TEST_JOBS ?= 2
 
 .PHONY: test test-slow test-setup test-programs
 
@@ -22,14 +24,13 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/unit-support.a $(BUILD)/ag
 test-programs: all $(UNIT_PROGRAMS)
 
 test-setup:
-	@scripts/setup.sh build web run test
-	@$(MAKE) $(VENV)/ready
-	@scripts/runtimes.sh
+	@scripts/runtimes.sh & scripts/setup.sh build web run test && $(MAKE) $(VENV)/ready; \
+		status=$$?; wait $$! && exit $$status
 
 test: test-setup
 	@$(MAKE) -j$(JOBS) all
 	@$(MAKE) -j$(JOBS) SANITIZE=1 test-programs
-	@$(VENV)/bin/pytest $(ARGS)
+	@$(VENV)/bin/pytest -n $(TEST_JOBS) --dist loadfile $(ARGS)
 
 test-slow:
 	@$(MAKE) test ARGS="-m slow $(ARGS)"
