@@ -152,7 +152,8 @@ static int32_t compare(struct amd *amd, uint32_t index, enum amd_probe probe, do
 	struct amd_device *device = &amd->devices[index];
 	struct shortcut *shortcut = &device->shortcuts[probe];
 	double direct[2] = { 0 };
-	int32_t status = rocm_smi_read(amd->smi, device->in_library, probe, answers);
+	int32_t status =
+		rocm_smi_read(amd->smi, device->in_library, device->folder, probe, answers);
 	bool agreed = status == PERFSNAP_OK &&
 		      amd_sysfs_trace(&amd->cards.items[index], probe, direct, &shortcut->route) ==
 			      PERFSNAP_OK &&
@@ -179,7 +180,7 @@ static int32_t ask_library(struct amd *amd, uint32_t index, enum amd_probe probe
 	    amd_sysfs_follow(device->folder, &shortcut->route, probe, answers) == PERFSNAP_OK)
 		return PERFSNAP_OK;
 	answers[0] = answers[1] = 0;
-	return rocm_smi_read(amd->smi, device->in_library, probe, answers);
+	return rocm_smi_read(amd->smi, device->in_library, device->folder, probe, answers);
 }
 
 static int32_t report(struct amd *amd, uint32_t device, uint32_t probe, double answers[2])

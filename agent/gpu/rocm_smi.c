@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mount.h>
@@ -200,8 +201,15 @@ static uint32_t read_clock(const struct rocm_smi *smi, uint32_t device, uint32_t
 	return RSMI_SUCCESS;
 }
 
-static uint32_t read_ecc(const struct rocm_smi *smi, uint32_t device, union reply *reply,
-			 double answers[2])
+static bool has_error_count(int folder, const struct amd_ecc_block *block)
+{
+	char path[32];
+	snprintf(path, sizeof(path), "ras/%s_err_count", block->name);
+	return faccessat(folder, path, F_OK, 0) == 0;
+}
+
+static uint32_t read_ecc(const struct rocm_smi *smi, uint32_t device, int folder,
+			 union reply *reply, double answers[2])
 {
 	uint64_t *enabled = &smi->constants[device].ecc_blocks;
 	uint32_t status = *enabled ? RSMI_SUCCESS : CALL(smi, dev_ecc_enabled_get, device, enabled);
@@ -212,7 +220,8 @@ static uint32_t read_ecc(const struct rocm_smi *smi, uint32_t device, union repl
 		if (!(*enabled & amd_ecc_blocks[i].bit))
 			continue;
 		status = CALL(smi, dev_ecc_count_get, device, amd_ecc_blocks[i].bit, reply);
-		if (status == RSMI_NOT_SUPPORTED)
+		// Version 5.7 also says that of a count with a line that it does not know.
+		if (status == RSMI_NOT_SUPPORTED && !has_error_count(folder, &amd_ecc_blocks[i]))
 			continue;
 		if (status != RSMI_SUCCESS)
 			return status; // A partial sum would look like a counter's reset.
@@ -239,8 +248,8 @@ static uint32_t read_power(const struct rocm_smi *smi, uint32_t device, uint64_t
 	return CALL(smi, dev_power_ave_get, device, 0, microwatts);
 }
 
-static uint32_t read_probe(const struct rocm_smi *smi, uint32_t device, enum amd_probe probe,
-			   double answers[2])
+static uint32_t read_probe(const struct rocm_smi *smi, uint32_t device, int folder,
+			   enum amd_probe probe, double answers[2])
 {
 	static union reply reply;
 	memset(&reply, 0, sizeof(reply.clocks_6)); // All that is ever read of it.
@@ -272,7 +281,7 @@ static uint32_t read_probe(const struct rocm_smi *smi, uint32_t device, enum amd
 	case AMD_MEMORY_CLOCK:
 		return read_clock(smi, device, RSMI_MEMORY_CLOCK, &reply, answers);
 	case AMD_ECC:
-		return read_ecc(smi, device, &reply, answers);
+		return read_ecc(smi, device, folder, &reply, answers);
 	case AMD_THROTTLE:
 		status = CALL(smi, dev_gpu_metrics_info_get, device, &reply);
 		answers[0] = reply.metrics.throttle;
@@ -282,10 +291,10 @@ static uint32_t read_probe(const struct rocm_smi *smi, uint32_t device, enum amd
 	}
 }
 
-int32_t rocm_smi_read(const struct rocm_smi *smi, uint32_t device, enum amd_probe probe,
+int32_t rocm_smi_read(const struct rocm_smi *smi, uint32_t device, int folder, enum amd_probe probe,
 		      double answers[2])
 {
-	uint32_t status = read_probe(smi, device, probe, answers);
+	uint32_t status = read_probe(smi, device, folder, probe, answers);
 	if (status == RSMI_NOT_SUPPORTED || status == RSMI_NOT_IMPLEMENTED)
 		return PERFSNAP_ABSENT;
 	return status == RSMI_SUCCESS ? PERFSNAP_OK : PERFSNAP_FAILED;

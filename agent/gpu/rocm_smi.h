@@ -15,6 +15,6 @@ const char *rocm_smi_path(const struct rocm_smi *smi);
 // The library's number for the GPU at a PCI address ("0000:c1:00.0"), or -1 if it missed that one.
 int rocm_smi_find(const struct rocm_smi *smi, const char *address);
 
-// `answers` must start as zeros.
-int32_t rocm_smi_read(const struct rocm_smi *smi, uint32_t device, enum amd_probe probe,
+// `folder` is a descriptor of the GPU's in /sys. `answers` must start as zeros.
+int32_t rocm_smi_read(const struct rocm_smi *smi, uint32_t device, int folder, enum amd_probe probe,
 		      double answers[2]);
