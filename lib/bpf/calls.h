@@ -6,7 +6,7 @@
 #include "bpf/assist.h"
 #include "bpf/calls_maps.h"
 
-// Before Linux 6.6 each probe is an event of its own, which takes a twentieth of a second to close.
+// Before Linux 6.6 each probe is an event of its own, and each is slow to close.
 #define CALLS_MAX_SINGLE_PROBES 512
 
 struct calls_program;

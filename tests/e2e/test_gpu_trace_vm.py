@@ -8,8 +8,8 @@ from support.tracing import KFD, build_caller, build_driver, copy_rocm, ending, 
 pytestmark = vm.MARKS
 
 SCRIPT = r"""
-cp -r lib caller /tmp; cd /tmp
-perfsnap-agent --state-dir state --output out --cpu-limit 100 --perf-timeout 2m --no-inline \
+cp -r lib caller "$(command -v perfsnap-agent)" /tmp; cd /tmp
+./perfsnap-agent --state-dir state --output out --cpu-limit 100 --perf-timeout 2m --no-inline \
     --gpu-trace hip,kfd,cuda --gpu-trace-library /tmp/lib --log-level debug 2> /mnt/log &
 agent=$!
 until grep -q 'tracing .*hsakmt' /mnt/log; do kill -0 $agent; sleep 1; done
