@@ -265,6 +265,7 @@ def test_the_collector_passes_the_request_on(program, tmp_path):
     assert total(waits, "hang") == pytest.approx(100 * MS, abs=2 * MS)
 
 
+@pytest.mark.slow
 def test_an_agent_without_bpf_says_why_there_is_none(tmp_path):
     with Agent(tmp_path, "--stacks", "fp", output=False) as agent:
         notices = agent.take(for_="20ms", off_cpu="true").notices
