@@ -163,7 +163,7 @@ static void trim_chain(struct folder *f, struct perf_sample *sample)
 		if (address >= PERF_CONTEXT_MAX)
 			return;
 		uint32_t text = kernel_site(&f->kernel, address - 1)->frames[0].name;
-		const char *name = strtab_text(&f->kernel.sites.texts, text);
+		const char *name = text ? strtab_text(&f->kernel.sites.texts, text) : "";
 		if (strcmp(name, "__schedule") == 0 || strcmp(name, "schedule_tail") == 0) {
 			sample->chain += i * sizeof(address);
 			sample->chain_count -= i;
