@@ -192,8 +192,12 @@ static __always_inline bool python_leave_frame(struct python_walk *walk, __u64 a
 		return !work->frame && layout->style != PYTHON_FRAME_OBJECTS &&
 		       python_stumble(walk);
 	__u64 outer = work->cframe ? python_word(walk, work->cframe + layout->cframe_previous) : 0;
-	if (!work->settled && python_word(walk, outer + layout->cframe_frame) != work->frame)
+	bool linked = python_word(walk, outer + layout->cframe_frame) == work->frame;
+	if (!linked && !work->settled)
 		return python_stumble(walk);
+	// throw() links in each generator that it passes through, with the flag of its last run.
+	if (!linked && work->frame && layout->style == PYTHON_ENTRY_FLAGS)
+		return false;
 	python_anchor(walk, anchor);
 	work->settled = true;
 	work->cframe = outer;

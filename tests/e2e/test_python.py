@@ -10,7 +10,8 @@ import subprocess
 import pytest
 
 from support import pythons, snapshots
-from support.programs import perfsnap, run, running, wait_for
+from support.bpf import WITHOUT_BPF
+from support.programs import CLI, perfsnap, run, running, wait_for
 from support.pythons import CHAINS, VERSIONS, chain, python_frames
 
 pytestmark = pytest.mark.perf
@@ -140,6 +141,14 @@ def test_python_frames_stand_between_the_threads_root_and_the_kernel(recording):
         assert sample.names.index("c_thread_main") < sample.names.index("in_c_thread")
 
 
+def test_a_cancelled_task_stays_under_its_loop(native, tmp_path):
+    samples = play(pythons.debian(), native, tmp_path, "cancel", 25).scenes["in_cancel"]
+    assert {sample.names[0] for sample in samples} == {"_start"}
+    assert {tuple(f.name for f in python_frames(s))[-4:] for s in samples} == {
+        ("Handle._run", "in_cancel", "tidy", "spin")
+    }
+
+
 def test_the_evaluator_gives_way_to_the_frames_that_it_runs(recording):
     names = {name for s in recording.scenes["in_callback"] for name in s.names}
     assert not [name for name in names if name.startswith(("_PyEval_Eval", "_PyFunction_Vec"))]
@@ -230,6 +239,18 @@ def test_after_an_exec_the_frames_are_the_new_interpreters(native, tmp_path):
 
 def can_fix_addresses():
     return subprocess.run(["setarch", "-R", "true"], capture_output=True).returncode == 0
+
+
+def test_with_bpf_denied_the_stacks_are_native(native, tmp_path):
+    out = tmp_path / "out.snap"
+    command = (pythons.debian(), "-B", CHAINS, native, tmp_path / "truth", 10, "c", "thread")
+    done = run(*WITHOUT_BPF, CLI, "record", "--no-inline", "-o", out, "--", *command)
+    assert done.stderr.count("no Python frames") == 1
+    samples = snapshots.decode(out.read_bytes()).samples
+    assert not any(python_frames(sample) for sample in samples)
+    in_c = [sample.names for sample in samples if "c_spin" in sample.names]
+    assert {names[0].rstrip("3") for names in in_c} == {"_start", "clone"}
+    assert all("_PyEval_EvalFrameDefault" in names for names in in_c)
 
 
 def assert_refused(recording, what):

@@ -117,6 +117,28 @@ def play_task():
     asyncio.run(in_task())
 
 
+async def tidy():
+    try:
+        await asyncio.sleep(60)
+    except asyncio.CancelledError:
+        spin()
+
+
+async def in_cancel():
+    await tidy()
+
+
+async def cancel():
+    task = asyncio.create_task(in_cancel())
+    await asyncio.sleep(0)
+    task.cancel()
+    await task
+
+
+def play_cancel():
+    asyncio.run(cancel())
+
+
 def in_sort():
     sorted([0], key=lambda _: spin())
 
