@@ -4,6 +4,7 @@ import contextlib
 import os
 import pathlib
 import sys
+import time
 import types
 
 import pytest
@@ -217,6 +218,29 @@ def test_of_a_huge_map_the_end_is_read(tmp_path):
 
         assert wait_for(seen, "a name") == {"[anon];first"}
     assert "too large" in notices_of(agent.snapshots())
+
+
+@pytest.mark.slow
+def test_busy_processes_whose_indexes_do_not_all_fit_keep_their_newest_names(tmp_path):
+    jit.build_tiny_jit(tmp_path)
+    text = "".join(f"{2 * INNER + 16 * n:x} 10 old\n" for n in range(100_000)) + lines("newest")
+    flags = ("--frequency=199", "--no-inline")
+    with contextlib.ExitStack() as stack, Agent(tmp_path / "agent", *flags) as agent:
+        scene = Scene(tmp_path, stack)
+        for name in range(9):
+            scene.start(name, *["wait", "a"] * 100, "wait")
+            scene.map_of(name).write_text(text)
+
+        def all_named():
+            began = time.time_ns()
+            scene.go_on(*scene.pids)
+            agent.catch_up()
+            found = [s.names for pid in scene.pids.values() for s in agent.samples(pid)
+                     if s.time > began]  # fmt: skip
+            return callers(found, "spin_a") == {"jit_outer;newest"}
+
+        wait_for(all_named, "names for all")
+    assert sum(s.losses.get("dropped_jit_entries", 0) for s in agent.snapshots()) >= 200_000
 
 
 @pytest.mark.slow

@@ -136,6 +136,9 @@ void jit_name_parse(const char *raw, size_t size, struct jit_name *out)
 	text_append_clean(&clean, raw, MIN(size, JIT_MAX_NAME));
 	char *text = text_trim(buf_text(&clean));
 	out->kind = FRAME_JIT;
-	if (!parse_v8(text, out) && !parse_python(text, out) && !parse_dotnet(text, out))
+	// V8 gives the pattern, which may be made of data: of the very secrets that it is to mask.
+	if (text_starts_with(text, "RegExp:") || text_starts_with(text, "RegExp.>"))
+		buf_puts(&out->name, "RegExp");
+	else if (!parse_v8(text, out) && !parse_python(text, out) && !parse_dotnet(text, out))
 		buf_puts(&out->name, text);
 }

@@ -36,6 +36,14 @@ bool reader_verify(struct reader *reader, const struct piece *piece, uint32_t ch
 	return piece->check == check;
 }
 
+void reader_thin(struct reader *reader, size_t bytes)
+{
+	size_t dropped = code_index_thin(&reader->index, bytes);
+	reader->reading->dropped += dropped;
+	if (dropped)
+		reader->progress.problem = JIT_TOO_LARGE;
+}
+
 void reader_enter(struct reader *reader, uint64_t start, uint64_t size, uint64_t offset,
 		  uint32_t check)
 {
@@ -46,12 +54,8 @@ void reader_enter(struct reader *reader, uint64_t start, uint64_t size, uint64_t
 		code_index_add(&reader->index, (struct piece){ start, (uint32_t)size,
 							       .offset = offset, .check = check });
 	reading->grown += 2 * sizeof(struct piece);
-	if (code_index_bytes(&reader->index) <= reading->index_bytes)
-		return;
-	size_t dropped = code_index_thin(&reader->index, reading->index_bytes / 2);
-	reading->dropped += dropped;
-	if (dropped)
-		reader->progress.problem = JIT_TOO_LARGE;
+	if (code_index_bytes(&reader->index) > reading->index_bytes)
+		reader_thin(reader, reading->index_bytes / 2);
 }
 
 static void set_mark(struct reader *reader, struct reader_mark *mark, uint64_t end)

@@ -70,6 +70,7 @@ struct reader {
 struct reader reader_of(struct reading *reading, enum jit_format format);
 void reader_deinit(struct reader *reader);
 size_t reader_bytes(const struct reader *reader);
+void reader_thin(struct reader *reader, size_t bytes); // As code_index_thin(), and counts the loss.
 
 // Takes look->tail.
 void reader_look(struct reader *reader, struct file_look *look);

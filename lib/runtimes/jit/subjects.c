@@ -9,6 +9,8 @@
 #define STAMP_ERROR (20 * MILLISECOND) // Files are stamped by the kernel's tick.
 #define CLOCK_ERROR (10 * SECOND) // Of a recording that does not say what time it was.
 #define LATE_FILE MINUTE // A map may be made on request, just after the recording.
+#define IDLE MINUTE
+#define LEAST_THINNED (64 * KIB)
 
 static const struct limits {
 	size_t all, file;
@@ -91,21 +93,48 @@ void subjects_begin_round(struct subjects *s)
 	vec_free(&gone);
 }
 
-// One that is dropped has its files read again when it is next sampled.
+static struct subject *find_oldest(const struct subjects *s, const struct subject *spared)
+{
+	struct subject *oldest = NULL;
+	map_each(slot, &s->by_pid) {
+		struct subject *each = subject_in(slot);
+		if (each != spared && (!oldest || each->sampled < oldest->sampled))
+			oldest = each;
+	}
+	return oldest;
+}
+
+// False if none is large enough to be worth it.
+static bool thin_largest(struct subjects *s)
+{
+	struct reader *largest = NULL;
+	size_t most = LEAST_THINNED;
+	map_each(slot, &s->by_pid) {
+		for (size_t i = 0; i < JIT_FORMATS; i++) {
+			struct reader *each = &subject_in(slot)->readers[i];
+			if (code_index_bytes(&each->index) > most) {
+				most = code_index_bytes(&each->index);
+				largest = each;
+			}
+		}
+	}
+	if (largest)
+		reader_thin(largest, most / 2);
+	return largest;
+}
+
+// One that is dropped has its files read again when it is next sampled. Busy ones would so push
+// each other out without end, and give up part of their indexes instead.
 static void make_room(struct subjects *s, const struct subject *spared)
 {
 	s->reading.grown = 0;
-	while (s->by_pid.count > SUBJECTS_MAX ||
-	       (s->by_pid.count > 1 && subjects_bytes(s) > s->budget)) {
-		struct subject *oldest = NULL;
-		map_each(slot, &s->by_pid) {
-			struct subject *each = subject_in(slot);
-			if (each != spared && (!oldest || each->used < oldest->used))
-				oldest = each;
-		}
+	while (s->by_pid.count > SUBJECTS_MAX || subjects_bytes(s) > s->budget) {
+		struct subject *oldest = find_oldest(s, spared);
 		if (!oldest)
 			break;
-		drop(s, oldest);
+		if (s->by_pid.count > SUBJECTS_MAX || oldest->sampled < spared->sampled - IDLE ||
+		    !thin_largest(s))
+			drop(s, oldest);
 	}
 }
 
@@ -294,7 +323,7 @@ struct subject *subjects_find(struct subjects *s, const struct runtime_sample *s
 	}
 	subject = subject ? subject : add(s, process);
 	subject->since = process->since;
-	subject->used = ++s->uses;
+	subject->sampled = sample->time;
 	if (s->by_pid.count > SUBJECTS_MAX || s->reading.grown > s->budget / 16)
 		make_room(s, subject);
 	if (subject->round != s->round)

@@ -21,7 +21,7 @@ struct subject {
 	bool named; // Some frame has been.
 	bool out_of_reach; // In this round, so that what was read before may be out of date.
 	uint32_t round, searches;
-	uint64_t used;
+	int64_t sampled; // The time of its latest sample.
 	struct noted noted;
 };
 
@@ -33,7 +33,6 @@ struct subjects {
 	struct map by_pid;
 	size_t budget;
 	uint32_t round;
-	uint64_t uses;
 };
 
 // `scout` may be NULL.
