@@ -13,6 +13,7 @@ import pytest
 
 from support import runtimes, snapshots
 from support.agent import Agent
+from support.bpf import WITHOUT_BPF
 from support.programs import CLI, ROOT, assert_no_sanitizer_report, perfsnap, run, running, wait_for
 
 pytestmark = [
@@ -122,12 +123,12 @@ def check_chains(samples, least_whole=0.95):
     assert sum(map(is_whole, own)) >= least_whole * len(own)
 
 
-def record(folder, commands, *flags):
+def record(folder, commands, *flags, wrapper=()):
     """Records JVMs one after another. They live until all is folded."""
     launch = (sys.executable, SOURCES / "launch.py", json.dumps(commands, default=str))
     argv = (CLI, "record", "--linger", "0s", "-o", folder / "out.snap", *flags, "--", *launch)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with running(*argv, **pipes, text=True) as recorder:
+    with running(*wrapper, *argv, **pipes, text=True) as recorder:
         # No process can finish exiting while one of its reads is held by a mount.
         wait_for(lambda: (folder / "out.snap").exists() or recorder.poll(), "the profile", 150)
         output, errors = recorder.communicate()
@@ -266,8 +267,10 @@ def test_a_replay_gives_what_the_agent_gave(contained):
     assert stacks(replayed) == stacks(contained.samples)
 
 
-def test_copies_that_perf_made_serve_as_well(built, tmp_path):
-    check_chains(record(tmp_path, {"17": command(built, 17)}, "--stacks", "dwarf").samples("17"))
+def test_with_bpf_denied_the_copies_that_perf_made_serve_as_well(built, tmp_path):
+    recorded = record(tmp_path, {"17": command(built, 17)}, wrapper=WITHOUT_BPF)
+    assert "without BPF" in recorded.errors
+    check_chains(recorded.samples("17"))
 
 
 def test_an_unknown_version_gives_native_stacks_and_a_notice(session):

@@ -19,8 +19,7 @@ static bool run(struct jvm *jvm, enum probe_task task)
 		jvm->probe = NULL;
 		jvm->tried = jvm->all->round;
 		snprintf(jvm->notice, sizeof(jvm->notice),
-			 "the memory of the JVM with pid %d did not answer in time" NATIVE_ONLY,
-			 jvm->pid);
+			 "the memory of a JVM did not answer in time" NATIVE_ONLY);
 	} else if (jvm->probe->peek.ended) {
 		probe_destroy(jvm->probe);
 		jvm->probe = NULL;
