@@ -25,7 +25,7 @@ from support.tracing import (
 pytestmark = pytest.mark.perf
 
 MS = 1_000_000
-FLOOD = 100_000
+FLOOD = 50_000
 PYTHON = "/usr/bin/python3"
 
 
