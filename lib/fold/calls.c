@@ -14,6 +14,10 @@
 #define HIP_STUB "__device_stub__"
 #define KERNEL_MODULE "[gpu]"
 
+struct names {
+	char process[TASK_NAME_BYTES], thread[TASK_NAME_BYTES];
+};
+
 // What is remembered of one of the kernel's tallies.
 struct tally {
 	int64_t seen;
@@ -22,6 +26,7 @@ struct tally {
 	bool kept; // That stack is one of calls->kept, and not of the profile in the making.
 	size_t sample; // One more than the position of the latest with that stack, or 0.
 	char *kernel; // Or NULL.
+	struct names names; // As they were when that stack was made.
 };
 
 struct calls {
@@ -179,6 +184,28 @@ static uint32_t own_stack(struct folder *f, const struct news *news)
 	return add_call(f, news, f->profile->stacks.items[stack].parent);
 }
 
+static struct names names_in(const struct profile *profile, uint32_t thread_row)
+{
+	const struct profile_thread *thread = &profile->threads.items[thread_row];
+	struct names names;
+	text_copy(names.process, sizeof(names.process),
+		  profile_text(profile, profile->processes.items[thread->process].name));
+	text_copy(names.thread, sizeof(names.thread), profile_text(profile, thread->name));
+	return names;
+}
+
+// Counts can arrive after an exec or a renaming. Under the new name their stack would be another
+// program's, and would escape --exclude.
+static uint32_t row_of_latest(struct profile *profile, const struct news *news)
+{
+	struct profile_thread thread = profile->threads.items[news->thread_row];
+	struct profile_process process = profile->processes.items[thread.process];
+	process.name = profile_string(profile, news->tally->names.process);
+	thread.name = profile_string(profile, news->tally->names.thread);
+	thread.process = profile_process(profile, process);
+	return profile_thread(profile, thread);
+}
+
 static uint32_t latest_stack(struct folder *f, const struct news *news)
 {
 	struct tally *tally = news->tally;
@@ -190,6 +217,7 @@ static uint32_t latest_stack(struct folder *f, const struct news *news)
 		tally->stack = copier_stack(&calls->from_kept, tally->stack);
 		tally->kept = false;
 	} else if (!tally->stack && !f->options.no_names) {
+		tally->names = names_in(f->profile, news->thread_row);
 		tally->stack = add_call(f, news,
 					caller ? stack_at(f, news->request, caller - 1)
 					       : frames_marker(f, 0, "[no stack]"));
@@ -198,13 +226,13 @@ static uint32_t latest_stack(struct folder *f, const struct news *news)
 }
 
 static void add_sample(struct folder *f, const struct news *news, struct calls_counts counts,
-		       uint32_t stack)
+		       uint32_t thread_row, uint32_t stack)
 {
 	samples_add_events(f); // Which come first, so that one of them is the default.
 	uint32_t event = profile_event(f->profile, CALLS_EVENT, "nanoseconds", 0);
 	vec_push(&f->profile->samples,
 		 (struct profile_sample){ news->request.time, (int64_t)counts.nanoseconds,
-					  counts.begun, event, news->thread_row, stack });
+					  counts.begun, event, thread_row, stack });
 }
 
 static void add_earlier(struct folder *f, const struct news *news)
@@ -216,7 +244,9 @@ static void add_earlier(struct folder *f, const struct news *news)
 	if (!counts.begun && last && last->weight < (int64_t)MAX_NANOSECONDS) {
 		last->weight += (int64_t)counts.nanoseconds;
 	} else if (counts.begun || counts.nanoseconds) {
-		add_sample(f, news, counts, latest_stack(f, news));
+		uint32_t stack = latest_stack(f, news);
+		add_sample(f, news, counts,
+			   stack ? row_of_latest(f->profile, news) : news->thread_row, stack);
 		tally->sample = f->profile->samples.count;
 		profile_add_loss(f->profile, "stackless_calls", tally->whole ? 0 : counts.begun);
 	}
@@ -233,11 +263,14 @@ static void add_news(struct folder *f, const struct news *news, unsigned kind)
 	if (!first)
 		add_earlier(f, news);
 	uint32_t stack = own_stack(f, news);
-	add_sample(f, news, news->report.own, stack);
+	add_sample(f, news, news->report.own, news->thread_row, stack);
 	if (first || kind == CALLS_BEGAN)
-		*tally = (struct tally){ tally->seen, stack, .whole = true,
+		*tally = (struct tally){ tally->seen,
+					 stack,
+					 .whole = true,
 					 .sample = f->profile->samples.count,
-					 .kernel = tally->kernel };
+					 .kernel = tally->kernel,
+					 .names = names_in(f->profile, news->thread_row) };
 	if (first)
 		add_earlier(f, news);
 }

@@ -170,6 +170,7 @@ def double(tmp_path_factory, program, driver):
         caller("load", runtime)
         for kernel in ("nvcc", "registered"):
             caller("launch", "cudaLaunchKernel", 6, kernel)
+        caller("rename", "cudaLaunchKernel", 1000, "other")
         agent.catch_up()
     calls, time = (stacks(agent.output, caller.pid, value) for value in ("samples", "period"))
     return types.SimpleNamespace(**locals())
@@ -208,6 +209,11 @@ def test_kernels_are_named(double):
     assert ending(double.calls, "cudaLaunchKernel", "kernels::scale") == 6
     assert ending(double.calls, "cudaLaunchKernel", "matmul<double>") == 6
     assert ending(double.calls, "__cudaRegisterFunction") == 0
+
+
+def test_calls_keep_the_name_that_their_process_had(double):
+    assert ending(double.calls, "first", "cudaLaunchKernel") == 1000
+    assert {stack[0] for stack in double.calls} == {"caller"}
 
 
 def test_text_that_is_no_name_is_left_out(double):

@@ -3,6 +3,7 @@
 //   load PATH                     makes that library the current one
 //   first|second FUNCTION COUNT   calls it, from the function of that name
 //   threads FUNCTION COUNT        the same in each of four threads
+//   rename FUNCTION COUNT NAME    and then at once takes that name
 //   pass FUNCTION COUNT NUMBER    with that as its first argument
 //   catch FUNCTION COUNT          and expects each call to throw
 //   launch FUNCTION COUNT KERNEL  with the handle of a kernel: see handle_of()
@@ -10,6 +11,7 @@
 // Other arguments point at zeros, which the real libraries take for a harmless request.
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/prctl.h>
 
 #include <cstdint>
 #include <cstdio>
@@ -134,7 +136,7 @@ static long now()
 
 KEPT static void obey(const char *verb, const char *argument)
 {
-	if (strcmp(verb, "first") == 0)
+	if (strcmp(verb, "first") == 0 || strcmp(verb, "rename") == 0)
 		first();
 	else if (strcmp(verb, "second") == 0)
 		second();
@@ -146,6 +148,8 @@ KEPT static void obey(const char *verb, const char *argument)
 		pass(handle_of(argument));
 	else // NOLINTNEXTLINE(performance-no-int-to-ptr)
 		pass(reinterpret_cast<const void *>(strtoul(argument, nullptr, 10)));
+	if (strcmp(verb, "rename") == 0)
+		prctl(PR_SET_NAME, argument);
 	sink = 0; // So that none of those is a tail call.
 }
 
