@@ -154,7 +154,9 @@ static bool add_plugin(struct gpu_config *config, const char *path, struct error
 static bool add_plugin_option(struct gpu_config *config, const char *text, struct error *err)
 {
 	size_t dot = strcspn(text, "."), equals = strcspn(text, "=");
-	if (!text[equals] || dot + 1 >= equals)
+	if (!text[equals])
+		return error_set(err, EINVAL, "one has no =, and must be NAME.KEY=VALUE");
+	if (dot + 1 >= equals)
 		return error_set(err, EINVAL, "\"%.*s\" does not start NAME.KEY=VALUE", (int)equals,
 				 text);
 	struct gpu_choice *choice = find_plugin(config, text, dot);

@@ -30,7 +30,7 @@ struct gpu_reader {
 	pid_t pid;
 	int64_t started, checked;
 	struct loop_watch output; // Its stdout and stderr.
-	bool output_closed;
+	int64_t exit_expected_until; // A closing of the output may also be a library's doing.
 	char last_words[256];
 	uint32_t progress;
 	int64_t stalled; // Counted in checks, so that a pause of the whole machine is no hang.
@@ -99,7 +99,7 @@ static void on_output_closed(void *context, uint32_t events)
 	(void)events;
 	struct gpu_reader *reader = context;
 	loop_unwatch(reader->spec.loop, &reader->output);
-	reader->output_closed = true;
+	reader->exit_expected_until = clock_monotonic() + EXIT_GRACE;
 	check_after(reader, EXIT_CHECK_PERIOD);
 }
 
@@ -111,7 +111,7 @@ static void forget_child(struct gpu_reader *reader)
 	collect_and_use(reader, NULL);
 	reader->pid = 0;
 	reader->stalled = 0;
-	reader->output_closed = false;
+	reader->exit_expected_until = 0;
 	reader->last_words[0] = 0;
 }
 
@@ -207,6 +207,7 @@ static enum gpu_ending ending_of(int status)
 
 static void on_ended(struct gpu_reader *reader, int status)
 {
+	kill(-reader->pid, SIGKILL); // Or each restart would leave the programs that it started.
 	read_output(reader);
 	// A library may call exit() with any status, but ours come only from opening.
 	int code = WIFEXITED(status) && !reader->shared->opened ? WEXITSTATUS(status) : 0;
@@ -267,8 +268,9 @@ static void check_running(struct gpu_reader *reader)
 	}
 
 	uint32_t progress = shared->progress;
-	int64_t step = reader->output_closed ? EXIT_CHECK_PERIOD : CHECK_PERIOD;
-	int64_t now = clock_monotonic(), passed = MIN(now - reader->checked, step);
+	int64_t now = clock_monotonic();
+	int64_t step = now < reader->exit_expected_until ? EXIT_CHECK_PERIOD : CHECK_PERIOD;
+	int64_t passed = MIN(now - reader->checked, step);
 	reader->stalled = progress == reader->progress ? reader->stalled + passed : 0;
 	reader->progress = progress;
 	reader->checked = now;

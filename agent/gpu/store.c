@@ -81,6 +81,21 @@ static void drop_oldest(struct gpu_store *store, struct gpu_series *series, size
 	store->dropped += count;
 }
 
+// By age, since a source may emit far more often than its probes are asked. They go several at
+// once, to spread the cost of moving the rest.
+static void make_room(struct gpu_store *store, struct gpu_series *series, int64_t now)
+{
+	const struct profile_point *points = series->waiting.items;
+	size_t count = series->waiting.count, old = 0;
+	if (count >= GPU_MAX_WAITING_POINTS)
+		old = count / 8;
+	else if (!count || now - points[0].time <= store->span + store->span / 8)
+		return;
+	while (old < count && now - points[old].time > store->span)
+		old++;
+	drop_oldest(store, series, old);
+}
+
 static void add_point(struct gpu_store *store, struct gpu_series *series,
 		      const struct gpu_record *record)
 {
@@ -89,10 +104,7 @@ static void add_point(struct gpu_store *store, struct gpu_series *series,
 	series->latest = (struct profile_point){ record->time, record->value };
 	if (series->hidden)
 		return;
-	size_t limit = MIN(store->span / series->period + 8, GPU_MAX_WAITING_POINTS);
-	// Several at once, to spread the cost of moving the rest.
-	if (series->waiting.count >= limit)
-		drop_oldest(store, series, limit / 8);
+	make_room(store, series, record->time);
 	if (series->payer->points >= GPU_MAX_SOURCE_POINTS) {
 		store->dropped++;
 		return;

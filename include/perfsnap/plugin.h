@@ -1,12 +1,14 @@
 // The interface between perfsnap-agent and a source of counters. docs/plugins.md is its manual.
 //
 // A source runs in a child process of its own, freshly executed, so it may block, crash, leak and
-// start threads. The agent calls it from one thread, at the rates that the user chose.
+// start threads. The agent calls it from one thread, at the rates that the user chose. SIGTERM is
+// blocked, and must stay so in every thread: it is how the agent asks for close().
 //
-// What is here never changes. A later version only adds constants, and fields at the end of
-// perfsnap_host, perfsnap_source and perfsnap_device, for which zero means "as before". So a
-// plug-in built against any version runs in any agent, provided that it looks at host->version
-// before it uses a field that came after version 1. Flags that the agent does not know are ignored.
+// What is here never changes. A later version only adds constants, and fields at the end of any
+// struct but perfsnap_probe, for which zero means "as before". So a plug-in built against any
+// version runs in any agent, provided that it looks at host->version before it uses a field that
+// came after version 1. An agent ignores flags that it does not know, and takes a status that it
+// does not know for PERFSNAP_FAILED.
 #ifndef PERFSNAP_PLUGIN_H
 #define PERFSNAP_PLUGIN_H
 
@@ -49,18 +51,20 @@ struct perfsnap_device {
 #define PERFSNAP_HOST_RESTARTED 0x1u // An earlier process of this source ended abruptly.
 
 // What the agent gives to a source. It lasts until close() returns. Its functions copy what they
-// are given, never wait for the agent, and may be called from any thread.
+// are given, never wait for the agent, and may be called from any thread, but not from a signal
+// handler or a forked process.
 struct perfsnap_host {
 	uint32_t version; // The agent's PERFSNAP_PLUGIN_VERSION.
 	uint32_t flags;
-	int64_t frequent_period_ns,
-		period_ns; // Between the calls of a frequent probe, and another.
+	int64_t frequent_period_ns; // Between the calls of a frequent probe.
+	int64_t period_ns; // Between those of any other.
 
-	// The value that the user gave for one of the source's options, or NULL.
+	// The value that the user gave for one of the source's options, or NULL. It lasts as
+	// long as the host.
 	const char *(*option)(struct perfsnap_host *host, const char *key);
 	// Usually from open(). Devices count from 0 in the order of these calls, and one that was
-	// added before keeps its number. Past the limit it returns PERFSNAP_MAX_DEVICES, whose
-	// readings count as dropped.
+	// added before keeps its number. Past the limit, or for a `pci` that is empty or too
+	// long, it returns PERFSNAP_MAX_DEVICES, whose readings count as dropped.
 	uint32_t (*add_device)(struct perfsnap_host *host, const struct perfsnap_device *device);
 
 	// Records a reading, stamped with the present time. `device` may be PERFSNAP_NO_DEVICE.

@@ -67,6 +67,14 @@ def restarted(name):
     return f'perfsnap_moody_restarted_total{{of="{ADDRESSES[name]}"}}'
 
 
+def runs_in_group(group):
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with contextlib.suppress(ProcessLookupError):
+            if os.getpgid(pid) == group and is_running(pid):
+                return True
+    return False
+
+
 @contextlib.contextmanager
 def others_undisturbed(host):
     def others():
@@ -109,8 +117,10 @@ def test_a_gpu_that_two_sources_see_appears_once(host):
 def test_one_that_aborts_is_restarted(host):
     with others_undisturbed(host):
         wait_for_metric(host.agent, restarted("crasher"), 0)
+        crashed = reader_pid(host.agent, "crasher")
         (host.folder / "crasher/abort").touch()
         wait_for_metric(host.agent, restarted("crasher"), 1)
+        wait_for(lambda: not runs_in_group(crashed), "the end of its helper")
     assert re.search(
         r"the plug-in crasher was killed by signal 6 \(Aborted\) while reading the mood; "
         r"starting it again in 250ms; it last printed: farewell",
@@ -214,6 +224,7 @@ def test_the_file_is_checked_again_at_each_restart(tmp_path, plugins):
         ("--plugin /a/x.so --plugin /b/x.so", "--plugin: two have the name x"),
         ("--plugin /a/", "is not the path of a file"),
         ("--plugin x.so --plugin-option k=hunter2.", '"k" does not start NAME.KEY=VALUE'),
+        ("--plugin x.so --plugin-option x.k:hunter2", "must be NAME.KEY=VALUE"),
         ("--plugin x.so --plugin-option y.k=hunter2", 'no --plugin has the name "y"'),
         ("--plugin x.so --plugin-option x.k=1 --plugin-option x.k=hunter2", "x.k is given twice"),
         ("--plugin x.so --plugin-option x.k=" + "hunter2" * 3000, "limit of 16384 bytes"),

@@ -132,6 +132,7 @@ TEST(a_drain_takes_a_half_open_window_in_wall_time)
 TEST(readings_that_wait_too_long_are_counted_once_and_the_newest_kept)
 {
 	SCOPED(bench_release) struct bench *bench = bench_create();
+	bench->store.span = 60; // Nanoseconds, as the times are.
 	for (int i = 1; i <= 1000; i++)
 		put(bench, 0, at(i, i, NONE, 0), POWER);
 	drain(bench, INT64_MAX, 0);
@@ -142,6 +143,16 @@ TEST(readings_that_wait_too_long_are_counted_once_and_the_newest_kept)
 	drain(bench, INT64_MAX, 0);
 	assert_int_equal(dropped(bench->profile), 0);
 	assert_int_equal(bench->sources[0].account.points, 0);
+}
+
+TEST(a_source_may_emit_more_often_than_it_is_asked)
+{
+	SCOPED(bench_release) struct bench *bench = bench_create();
+	struct perfsnap_host *host = host_of(bench, 0);
+	for (int i = 0; i < 5000; i++)
+		host->emit(host, NONE, &(struct perfsnap_metric){ "ticks", "count" }, NULL, i);
+	drain(bench, INT64_MAX, 0);
+	assert_int_equal(only_series(bench->profile)->points.count, 5000);
 }
 
 TEST(a_full_ring_counts_what_it_refuses)
@@ -378,6 +389,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_drain_takes_a_half_open_window_in_wall_time),
 		cmocka_unit_test(readings_that_wait_too_long_are_counted_once_and_the_newest_kept),
+		cmocka_unit_test(a_source_may_emit_more_often_than_it_is_asked),
 		cmocka_unit_test(a_full_ring_counts_what_it_refuses),
 		cmocka_unit_test(scribbles_in_shared_memory_are_dropped),
 		cmocka_unit_test(what_a_source_may_and_may_not_emit),

@@ -74,6 +74,8 @@ static int32_t moody_read(void *state, uint32_t device, uint32_t probe)
 		return 0;
 	}
 	if (told_to(host, "abort")) {
+		if (fork() == 0) // A helper, which the agent must end.
+			_exit(sleep(300));
 		fputs("farewell\n", stderr);
 		abort();
 	}
