@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 #define MS 1000000LL
-#define NAMED __attribute__((noipa)) static
+#define NAMED __attribute__((noinline)) static
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int there[2], back[2];
@@ -166,7 +166,7 @@ static void hang_beside(const char *path)
 
 int main(int argc, char **argv)
 {
-	long long amount = argc > 2 ? atoll(argv[2]) : 0, start = now();
+	long long amount = argc > 2 ? strtoll(argv[2], NULL, 10) : 0, start = now();
 	if (argc < 2 || pipe(there) < 0 || pipe(back) < 0)
 		return 2;
 	if (strcmp(argv[1], "second") == 0) {
