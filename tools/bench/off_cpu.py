@@ -62,16 +62,18 @@ def main() -> None:
 
     print("| `perf bench sched pipe` | Round trip | With `--off-cpu` | Slowdown | Quartiles |")
     print("|---|---:|---:|---:|---:|")
-    worst = 0.0
+    worst = spread = 0.0
     for place in places:
         ratios = [b / a - 1 for a, b in zip(off[place], on[place], strict=True)]
         low, middle, high = statistics.quantiles(ratios)
-        worst = max(worst, middle)
+        worst, spread = max(worst, middle), max(spread, high - low)
         print(
             f"| {place} | {statistics.median(off[place]):.2f} us "
             f"| {statistics.median(on[place]):.2f} us | {middle:.1%} | {low:.1%} to {high:.1%} |"
         )
     verdict = "met" if worst < TARGET else "MISSED"
+    if spread > TARGET:
+        verdict = "not judged, as the machine is too noisy"
     print(f"\nThe target of under {TARGET:.0%} is {verdict}. Records lost: {lost:.0f}.")
 
 
