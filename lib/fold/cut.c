@@ -82,6 +82,7 @@ static void fold_until(struct folder *f, int64_t end, int64_t wall_offset)
 	f->wall_offset = f->runtimes.host.wall_offset = wall_offset;
 	intake_drain(f, end);
 	surroundings_advance(f, end - 1);
+	waits_look_ahead(f, end);
 	table_expire(&f->table, end);
 	samples_add_events(f);
 }

@@ -141,10 +141,13 @@ static void forget(struct folder *f, struct open_wait *wait)
 	free(wait);
 }
 
-// Its end was lost. To guess one could invent a stall.
-static void give_up(struct folder *f, struct open_wait *wait)
+// For a wait that is over. If its end was lost, to guess one could invent a stall.
+static void settle(struct folder *f, struct open_wait *wait)
 {
-	profile_add_loss(f->profile, "lost_waits", 1);
+	if (wait->record.ended)
+		add_pieces(f, wait, NEVER);
+	else
+		profile_add_loss(f->profile, "lost_waits", 1);
 	forget(f, wait);
 }
 
@@ -152,7 +155,7 @@ void waits_note_running(struct folder *f, int32_t tid, int64_t time)
 {
 	struct open_wait *wait = find(f, (uint32_t)tid);
 	if (wait && (int64_t)wait->record.began < time)
-		give_up(f, wait);
+		settle(f, wait);
 }
 
 // The innermost frames are those of the capture itself.
@@ -235,18 +238,22 @@ static void end(struct folder *f, unsigned kind, const struct waits_record *reco
 		map_deinit(&book->ended);
 	map_put(&book->ended, record->tid, record->began);
 	struct open_wait *known = find(f, record->tid);
+	bool early = (int64_t)record->ended > time; // By waits_look_ahead().
 	if (known && known->record.began == record->began) {
 		known->record = *record;
 		known->record.sleeps = known->record.delays = 1;
-		add_pieces(f, known, NEVER);
-		forget(f, known);
+		if (!early)
+			settle(f, known);
 		return;
 	}
 	if (kind == WAITS_END && book->until) // waits_stop() has ended it.
 		return;
 	struct open_wait wait = take_stack(f, record, *sample, time);
 	count_if_late(f, record);
-	add_pieces(f, &wait, NEVER);
+	if (early && !known && !book->until && book->open.count < WAITS_MAX_OPEN)
+		map_put_pointer(&book->open, record->tid, mem_copy(&wait, sizeof(wait)));
+	else
+		add_pieces(f, &wait, NEVER);
 }
 
 static bool decode(unsigned kind, const struct perf_sample *sample, struct waits_record *r)
@@ -293,7 +300,7 @@ void waits_retire_unlisted(struct folder *f, int64_t scan_time)
 			vec_push(&gone, wait_in(slot));
 	}
 	vec_each(wait, &gone)
-		give_up(f, *wait);
+		settle(f, *wait);
 	vec_free(&gone);
 }
 

@@ -50,6 +50,8 @@ void waits_retire_unlisted(struct folder *f, int64_t scan_time);
 // Ends every wait, since no more is known of them.
 void waits_stop(struct folder *f, int64_t time);
 
+// Call it once the queue has been drained up to `end`. Folds the queued waits that began by then.
+void waits_look_ahead(struct folder *f, int64_t end);
 // Adds a piece of each open wait, up to `end`. Unless `for_good`, the caller takes them out again.
 void waits_add_open(struct folder *f, int64_t end, bool for_good);
 // Call it when f->profile has replaced `old`.

@@ -151,9 +151,20 @@ TEST(a_sampled_wait_stands_for_many)
 	SCOPED(scene_deinit) struct scene s = scene_begin();
 	put(&s.file, WAITS_WHOLE, (struct waits_record){ AT(110), AT(112), AT(115), .sleeps = 8 });
 	put(&s.file, WAITS_WHOLE, (struct waits_record){ AT(120), AT(122), AT(125), .delays = 2 });
-	put(&s.file, WAITS_WHOLE, (struct waits_record){ AT(180), AT(230), AT(230), .sleeps = 1 });
 	expect(cut(&s, 200), "sleep 110+16 x8; run_queue 122+6 x2; ");
+	put(&s.file, WAITS_WHOLE, (struct waits_record){ AT(180), AT(230), AT(230), .sleeps = 1 });
 	expect(cut(&s, 300), "sleep 200+30 since 180; late_waits; ");
+}
+
+TEST(a_wait_that_ends_before_the_sweep_is_in_both_windows)
+{
+	SCOPED(scene_deinit) struct scene s = scene_begin();
+	put(&s.file, WAITS_WHOLE, (struct waits_record){ AT(120), AT(205), AT(205), .sleeps = 2 });
+	put(&s.file, WAITS_WHOLE, (struct waits_record){ AT(210), AT(220), AT(220), .sleeps = 1 });
+	assert_true(fold(&s, 150));
+	expect(folder_peek(s.folder, AT(100), AT(150), 0), "sleep 120+60 x2 since 120 open; ");
+	expect(cut(&s, 200), "sleep 120+160 x2 since 120 open; ");
+	expect(cut(&s, 300), "sleep 200+10 x2 since 120; sleep 210+10; ");
 }
 
 TEST(a_lost_end_leaves_no_wait_open)
@@ -232,6 +243,7 @@ int main(void)
 		cmocka_unit_test(a_wait_is_split_among_windows_and_kinds),
 		cmocka_unit_test(a_peek_counts_nothing_twice),
 		cmocka_unit_test(a_sampled_wait_stands_for_many),
+		cmocka_unit_test(a_wait_that_ends_before_the_sweep_is_in_both_windows),
 		cmocka_unit_test(a_lost_end_leaves_no_wait_open),
 		cmocka_unit_test(a_sweep_that_comes_late_opens_nothing_again),
 		cmocka_unit_test(turning_it_off_ends_every_wait),
