@@ -7,6 +7,7 @@
 
 #include "base/child.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 
 #define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
@@ -114,6 +115,21 @@ bool catalog_perf_has(struct catalog *catalog, const char *name)
 		if (strcmp(each, name) == 0)
 			return true;
 	return false;
+}
+
+uint64_t catalog_tracepoint(const char *name)
+{
+	static const char *const roots[] = { "/sys/kernel/tracing", "/sys/kernel/debug/tracing" };
+	const char *colon = strchr(name, ':');
+	for (size_t i = 0; colon && i < ARRAY_SIZE(roots); i++) {
+		SCOPED(mem_release)
+		char *path = mem_printf("%s/events/%.*s/%s/id", roots[i], (int)(colon - name), name,
+					colon + 1);
+		SCOPED(buf_deinit) struct buf id = { 0 };
+		if (file_read(AT_FDCWD, path, KIB, &id, &(struct error){ 0 }))
+			return strtoull(buf_text(&id), NULL, 10);
+	}
+	return 0;
 }
 
 void catalog_list(struct catalog *catalog, event_visit *visit, void *context)

@@ -29,4 +29,6 @@ void catalog_open(struct catalog *catalog);
 void catalog_deinit(struct catalog *catalog);
 
 bool catalog_perf_has(struct catalog *catalog, const char *name);
+// The kernel's number for SYSTEM:NAME, or 0.
+uint64_t catalog_tracepoint(const char *name);
 void catalog_list(struct catalog *catalog, event_visit *visit, void *context);

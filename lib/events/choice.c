@@ -57,7 +57,14 @@ static bool spell_perfs(struct catalog *catalog, const char *name, struct spelli
 		out->needs_pmu = out->generic->type == PERF_TYPE_HARDWARE;
 		return true;
 	}
-	out->needs_pmu = !strchr(out->head, ':'); // Or it is a tracepoint.
+	// By its number, since perf lets a tracepoint's name have neither a rate nor another name.
+	uint64_t tracepoint = catalog_tracepoint(out->head);
+	if (tracepoint) {
+		snprintf(out->head, sizeof(out->head), "%d:0x%" PRIx64, PERF_TYPE_TRACEPOINT,
+			 tracepoint);
+		return true;
+	}
+	out->needs_pmu = !strchr(out->head, ':');
 	return (*out->head == 'r' && is_made_of(out->head + 1, "0123456789abcdefABCDEF")) ||
 	       catalog_perf_has(catalog, out->head);
 }

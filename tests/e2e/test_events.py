@@ -56,6 +56,18 @@ def test_record_shows_the_event_that_it_was_asked_for(faults):
     assert share(stacks, "touch_pages") > 0.8
 
 
+TRACEPOINT = "exceptions:page_fault_user"
+
+
+@pytest.mark.skipif(
+    not os.path.exists("/sys/kernel/tracing/events/exceptions"), reason="needs x86's tracefs"
+)
+def test_a_tracepoint_is_sampled(faults):
+    done = perfsnap("record", "--event", TRACEPOINT, "--", faults)
+    assert "not sampled" not in done.stderr
+    assert share(parse_folded(done.stdout.split("\n", 1)[1]), "touch_pages") > 0.8
+
+
 # The codes are those of Intel's and AMD's manuals: the unit mask, and then the event.
 @on_x86
 @pytest.mark.parametrize(

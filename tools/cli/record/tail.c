@@ -13,6 +13,7 @@
 #define SAMPLES_PER_MERGE 100000
 #define STREAM_HEADER_BYTES 16
 #define FIRST_OWN_RECORD 64 // Types from here on are perf's own, and not the kernel's.
+#define TRACING_DATA_RECORD 66
 
 bool tail_init(struct tail *tail, const struct tail_spec *spec, struct error *err)
 {
@@ -53,6 +54,14 @@ void tail_add_context(struct tail *tail, struct context_request request)
 		note_damage(tail, &err);
 }
 
+// With a tracepoint, one record is followed by a payload that its size leaves out.
+static size_t extent_of(const uint8_t *record)
+{
+	struct perf_event_header head = perf_record_head(record);
+	struct cursor body = cursor_over(record + sizeof(head), head.size - sizeof(head));
+	return head.size + (head.type == TRACING_DATA_RECORD ? (size_t)cursor_u32(&body) : 0);
+}
+
 // Where the last whole record ends. perf empties one CPU's ring after another, so only at the end
 // of such a round has all up to some time been seen.
 static size_t find_end(const uint8_t *data, size_t at, size_t size, bool of_round)
@@ -60,9 +69,10 @@ static size_t find_end(const uint8_t *data, size_t at, size_t size, bool of_roun
 	size_t end = 0;
 	while (at <= size && size - at >= sizeof(struct perf_event_header)) {
 		struct perf_event_header head = perf_record_head(data + at);
-		if (head.size < sizeof(head) || head.size > size - at)
+		if (head.size < sizeof(head) || head.size > size - at ||
+		    extent_of(data + at) > size - at)
 			break;
-		at += head.size;
+		at += extent_of(data + at);
 		end = !of_round || head.type == RECORD_FINISHED_ROUND ? at : end;
 	}
 	return end;
@@ -77,8 +87,11 @@ static void take_records(struct tail *tail, size_t size, bool skip_samples)
 	size_t at = 0;
 	if (!tail->offset)
 		tail->description_bytes = piece->size = at = STREAM_HEADER_BYTES;
-	for (struct perf_event_header head; at < size; at += head.size) {
-		head = perf_record_head(data + at);
+	for (size_t extent; at < size; at += extent) {
+		struct perf_event_header head = perf_record_head(data + at);
+		extent = extent_of(data + at);
+		if (head.type == TRACING_DATA_RECORD)
+			continue;
 		if (skip_samples && head.type == PERF_RECORD_SAMPLE) {
 			tail->skipped++;
 			continue;
