@@ -14,7 +14,7 @@ struct call {
 	const struct server_request *request;
 	struct server_reply *reply;
 	bool pprof;
-	struct view view; // What is asked of the answer's waits.
+	struct view view; // What is asked of the answer's waits and GPUs.
 	struct selector *selector; // The view's, or NULL.
 	const char *event;
 };
@@ -50,7 +50,7 @@ static bool encode(const struct call *call, const struct profile *profile, struc
 static bool view_and_encode(const struct call *call, const struct profile *profile,
 			    struct error *err)
 {
-	if (!view_asks_of_waits(&call->view))
+	if (!view_needs_times(&call->view))
 		return encode(call, profile, err);
 	SCOPED(profile_release) struct profile *part = view_apply(&call->view, profile, err);
 	return part && encode(call, part, err);
@@ -102,6 +102,11 @@ static bool read_parameter(struct call *call, struct trigger_request *wanted, co
 	if (strcmp(name, "while_waiting_in") == 0)
 		return view_set_while_waiting_in(&call->view, given, err) ||
 		       error_wrap(err, "%s", name);
+	if (strcmp(name, "gpu") == 0)
+		return view_set_gpu(&call->view, given, err) || error_wrap(err, "%s", name);
+	if (strcmp(name, "gpu_threshold") == 0)
+		return view_set_gpu_threshold(&call->view, given, err) ||
+		       error_wrap(err, "%s", name);
 	if (call->pprof && strcmp(name, "seconds") == 0)
 		return read_seconds(value, wanted, err);
 	if (!call->pprof || strcmp(name, "event") != 0)
@@ -120,9 +125,10 @@ static void ask(struct trigger *trigger, struct call call)
 	bool ok = true;
 	vec_each(pair, &call.request->arguments)
 		ok = ok && read_parameter(kept, &wanted, pair->name, pair->value, now, &err);
+	ok = ok && view_check_gpu(&kept->view, "gpu", &err);
 	// The rest of the job must come too, so a part of the selector waits for the view.
 	SCOPED(mem_release) char *wide = NULL;
-	if (ok && wanted.select && kept->view.while_waiting_in) {
+	if (ok && wanted.select && view_looks_at_jobs(&kept->view)) {
 		kept->view.selector = kept->selector = selector_create(wanted.select, &err);
 		ok = kept->selector;
 		wanted.select = wide = view_wide_selector(&kept->view);
@@ -142,7 +148,7 @@ void demand_snapshot(struct trigger *trigger, const struct server_request *reque
 void demand_pprof(struct trigger *trigger, const struct server_request *request,
 		  struct server_reply *reply)
 {
-	ask(trigger, (struct call){ request, reply, .pprof = true });
+	ask(trigger, (struct call){ request, reply, .pprof = true, .view.drop_times = true });
 }
 
 // NULL for an empty one, too.

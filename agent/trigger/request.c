@@ -62,11 +62,11 @@ bool trigger_request_set(struct trigger_request *r, const char *key, const char 
 	else if (strcmp(key, "reason") == 0)
 		r->reason = *value ? value : NULL;
 	else
-		return error_set(
-			err, EINVAL,
-			"there is no parameter \"%.64s\", only last, since, until, for, "
-			"frequency, off_cpu, select, min_wait, while_waiting_in, name and reason",
-			key);
+		return error_set(err, EINVAL,
+				 "there is no parameter \"%.64s\", only last, since, until, for, "
+				 "frequency, off_cpu, select, min_wait, while_waiting_in, gpu, "
+				 "gpu_threshold, name and reason",
+				 key);
 	if (!ok)
 		err->code = EINVAL;
 	return ok || error_wrap(err, "%s", key);

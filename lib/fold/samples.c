@@ -7,6 +7,7 @@
 #define UNKNOWN "[unknown]"
 #define CHECK_SIZE_EVERY 1024 // Samples.
 #define NO_ROW UINT32_MAX
+#define MAX_ANCESTORS 16
 
 static bool is_clock(const struct perf_event *event)
 {
@@ -95,6 +96,21 @@ static const char *cgroup_of(struct folder *f, struct process *process, uint64_t
 	return process->cgroup_read || !id ? process->cgroup : NULL;
 }
 
+// Those above its parent, and below init.
+static uint32_t ancestors_of(struct folder *f, const struct process *process)
+{
+	char text[MAX_ANCESTORS * sizeof(" 2147483647")];
+	size_t size = 0;
+	for (int n = 0; n < MAX_ANCESTORS; n++) {
+		process = table_process(&f->table, process->parent_pid);
+		if (!process || process->parent_pid <= 1)
+			break;
+		size += (size_t)snprintf(text + size, sizeof(text) - size, "%s%d", n ? " " : "",
+					 process->parent_pid);
+	}
+	return size ? profile_string(f->profile, text) : 0;
+}
+
 static uint32_t add_thread(struct folder *f, const struct perf_sample *sample,
 			   const struct thread *thread, bool named)
 {
@@ -110,6 +126,7 @@ static uint32_t add_thread(struct folder *f, const struct perf_sample *sample,
 			thread_name = *thread->name ? thread->name : name;
 		}
 		row.parent_pid = process->parent_pid;
+		row.ancestors = ancestors_of(f, process);
 		const char *cgroup = cgroup_of(f, process, sample->cgroup);
 		row.labels = cgroup ? profile_label_with(profile, 0, "cgroup", cgroup) : 0;
 	}

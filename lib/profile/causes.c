@@ -26,9 +26,10 @@ static bool describe(const struct tree *tree, const struct tree_node *leaf, stru
 		rank = MAX(rank, rank_of(base));
 	size_t count = 0;
 	// The innermost native frame, or marker, tells what kind of wait it is.
+	int innermost = tree->measure.waits == WAIT_NO_EVENT ? rank : MIN(rank, 1);
 	for (const struct tree_node *at = leaf; at != base && count < FRAMES_SHOWN;
 	     at = &nodes[at->parent])
-		if (rank_of(at) >= (count ? rank : MIN(rank, 1)))
+		if (rank_of(at) >= (count ? rank : innermost))
 			shown[count++] = at;
 	const char *process = tree_name(tree, base);
 	if (base->kind == TREE_GROUP) {
@@ -54,10 +55,18 @@ static int compare_causes(const void *left, const void *right)
 
 struct causes causes_of(const struct tree *tree)
 {
-	struct causes causes = { 0 };
+	return causes_under(tree, 0);
+}
+
+struct causes causes_under(const struct tree *tree, uint32_t top)
+{
+	const struct tree_node *first = &tree->nodes.items[top];
+	const struct tree_node *end = tree->nodes.items + tree->nodes.count;
+	struct causes causes = { .total = first->total };
 	SCOPED(buf_deinit) struct buf name = { 0 };
 	vec_reserve(&causes.list, 1);
-	vec_each(node, &tree->nodes) {
+	for (const struct tree_node *node = first;
+	     node == first || (node < end && node->depth > first->depth); node++) {
 		if (!node->self)
 			continue;
 		name.size = 0;

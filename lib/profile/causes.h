@@ -1,4 +1,4 @@
-// Where a tree's waits were spent, as short stacks. A wait that has been followed to its blocker
+// Where a tree's time was spent, as short stacks. A wait that has been followed to its blocker
 // counts for the blocker's stack.
 #pragma once
 
@@ -12,9 +12,11 @@ struct cause {
 
 struct causes {
 	VEC(struct cause) list; // The largest first.
+	int64_t total;
 	bool blamed; // Whether any has such a part.
 	struct strtab names;
 };
 
 struct causes causes_of(const struct tree *tree);
+struct causes causes_under(const struct tree *tree, uint32_t top); // Of one node's subtree.
 void causes_deinit(struct causes *causes);

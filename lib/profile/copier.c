@@ -136,6 +136,7 @@ uint32_t copier_thread(struct copier *copier, uint32_t thread)
 		struct profile_thread row = copier->from->threads.items[thread];
 		struct profile_process process = copier->from->processes.items[row.process];
 		process.name = copier_string(copier, process.name);
+		process.ancestors = copier_string(copier, process.ancestors);
 		process.labels = copier_inherited_labels(copier, process.labels);
 		row.process = profile_process(copier->to, process);
 		row.name = copier_string(copier, row.name);

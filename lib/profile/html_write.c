@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "profile/gpu_join.h"
 #include "profile/markup.h"
 #include "profile/writers.h"
 
@@ -162,6 +163,7 @@ static void append_series(struct buf *out, const struct profile *profile)
 	for (int utilization = 1; utilization >= 0; utilization--)
 		vec_each(series, &profile->series)
 			if (!series->cumulative &&
+			    !profile_label_value(profile, series->labels, GPU_JOB_LABEL) &&
 			    utilization == !strcmp(profile_text(profile, series->name),
 						   "gpu_utilization") &&
 			    written++ < MAX_SERIES)

@@ -5,11 +5,15 @@
 
 #define PIECES_HELD 16384 // Beyond those of waits that are still open.
 #define MAX_CUTS (4 * MIB) // Of one profile's waits, at the edges of spans.
+#define PIECE_STEPS 64 // What a join pays for a piece, which bounds their memory.
 
 #define WAKER_KEYS WAIT_WAKER, WAIT_WAKER_PID, WAIT_WAKER_TID
 #define WAITER_KEYS "process", "pid", "thread", "tid", WAIT_KIND, WAKER_KEYS
 
 const char *const merge_waiter_keys[] = { WAITER_KEYS, NULL };
+const char *const merge_job_keys[] = { WAITER_KEYS,	    "cgroup",
+				       GPU_DEVICE_KEYS,	    GPU_JOB_LABEL,
+				       GPU_BYSTANDER_LABEL, NULL };
 
 // A piece may learn its waker from another, which may be in another span.
 static const char *const late_keys[] = { WAKER_KEYS, SPAN_LABEL, NULL };
@@ -26,6 +30,10 @@ static const char *look_up(void *context, const char *key)
 	struct pass *pass = context;
 	if (pass->span && strcmp(key, SPAN_LABEL) == 0)
 		return pass->span;
+	if (pass->thread && pass->member && strcmp(key, GPU_JOB_LABEL) == 0)
+		return pass->member->name;
+	if (pass->thread && pass->bystander && strcmp(key, GPU_BYSTANDER_LABEL) == 0)
+		return pass->bystander;
 	const char *value =
 		selector_sample_label(pass->from, pass->thread, pass->labels, key, pass->scratch);
 	// A series has no thread, and says in its labels which process it is about.
@@ -54,6 +62,8 @@ bool pass_selects(struct pass *pass, uint32_t labels, bool skip_absent)
 // Also sets pass->variant.
 static bool selects_sample(struct pass *pass, uint32_t thread, struct variant variant)
 {
+	variant.job = pass->member ? pass->member->name : NULL;
+	variant.bystander = pass->bystander;
 	if (!pass->variants.count ||
 	    memcmp(&pass->variants.items[pass->variant], &variant, sizeof(variant)) != 0)
 		pass->variant = intern_item(&pass->variant_index, &pass->variants, variant);
@@ -92,11 +102,18 @@ static uint32_t copy_labels(struct pass *pass)
 {
 	const struct variant *row = &pass->variants.items[pass->variant];
 	uint32_t labels = copier_lasting_labels(&pass->copier, row->labels);
-	if (!row->span)
+	if (!row->span && !row->job)
 		return labels;
-	if (!map_get(&pass->variant_labels, pass->variant))
-		map_put(&pass->variant_labels, pass->variant,
-			profile_label_with(pass->merge->profile, labels, SPAN_LABEL, row->span));
+	if (!map_get(&pass->variant_labels, pass->variant)) {
+		const char *more[][2] = { { SPAN_LABEL, row->span },
+					  { GPU_JOB_LABEL, row->job },
+					  { GPU_BYSTANDER_LABEL, row->bystander } };
+		for (size_t i = 0; i < ARRAY_SIZE(more); i++)
+			if (more[i][1])
+				labels = profile_label_with(pass->merge->profile, labels,
+							    more[i][0], more[i][1]);
+		map_put(&pass->variant_labels, pass->variant, labels);
+	}
 	return (uint32_t)map_get(&pass->variant_labels, pass->variant);
 }
 
@@ -113,6 +130,8 @@ static struct profile_sample copy_sample(struct pass *pass, struct profile_sampl
 	sample.stack = copier_stack(&pass->copier, sample.stack);
 	sample.labels = copy_labels(pass);
 	pass->kept_samples = true;
+	if (pass->member)
+		gpu_join_choose(pass->merge->join, pass->member->job);
 	return sample;
 }
 
@@ -141,6 +160,68 @@ static void hold(struct pass *pass, struct piece piece, uint32_t event, const ch
 	vec_push(&merge->pieces, piece);
 }
 
+static struct piece cut_piece(struct piece piece, int64_t start, int64_t end)
+{
+	piece.open |= end < wait_end(&piece.sample);
+	piece.sample = wait_part(&piece.sample, start, end);
+	return piece;
+}
+
+static void add_piece(struct pass *pass, struct piece piece, uint32_t event, const char *span)
+{
+	if (piece_is_whole(&piece))
+		add_whole(pass, &piece.sample, event, span);
+	else
+		hold(pass, piece, event, span);
+}
+
+// Whether the wait had outlasted one stretch by the time of its last.
+static bool is_bystander(const struct gpu_member *member, const struct piece *piece, size_t parts)
+{
+	size_t turn = stretches_seek(&member->turns, piece->began + 1);
+	size_t last = stretches_seek(&member->kept, piece->sample.time) + parts - 1;
+	return parts && turn < member->turns.count &&
+	       member->turns.items[turn].start < member->kept.items[last].start;
+}
+
+// Adds the parts of a piece that lie in the stretches of its job.
+static void add_joined(struct pass *pass, struct piece piece, uint32_t event, const char *span)
+{
+	struct merge *merge = pass->merge;
+	const stretch_list *kept = &pass->member->kept;
+	int64_t start = piece.sample.time, end = wait_end(&piece.sample), reached = start;
+	size_t parts = 0;
+	int64_t length = stretches_cover(kept, start, end, &parts);
+	if ((!length && piece_is_whole(&piece)) ||
+	    !gpu_join_spend(merge->join, parts * (merge->view.drop_times ? 1 : PIECE_STEPS),
+			    &(struct error){ 0 }))
+		return;
+	pass->bystander = is_bystander(pass->member, &piece, parts) ? "1" : NULL;
+	if (length && merge->view.drop_times) {
+		piece.sample = wait_part(&piece.sample, start, start + length);
+		add_piece(pass, piece, event, span);
+		return;
+	}
+	stretches_each(stretch, kept, start, end) {
+		reached = MIN(stretch->end, end);
+		add_piece(pass, cut_piece(piece, MAX(stretch->start, start), reached), event, span);
+	}
+	if (reached == end)
+		return;
+	// The rest still tells how long the wait lasted, and what ended it.
+	piece = cut_piece(piece, reached, end);
+	piece.beyond = true;
+	piece.sample.stack = 0;
+	hold(pass, piece, event, span);
+}
+
+static bool is_in_a_stretch(const struct pass *pass, int64_t time)
+{
+	const stretch_list *kept = &pass->member->kept;
+	size_t at = stretches_seek(kept, time);
+	return at < kept->count && kept->items[at].start <= time;
+}
+
 static void add_wait(struct pass *pass, const struct profile_sample *wait, uint32_t event)
 {
 	const struct view *view = &pass->merge->view;
@@ -156,17 +237,13 @@ static void add_wait(struct pass *pass, const struct profile_sample *wait, uint3
 		return;
 	}
 	do {
-		struct piece part = piece;
-		part.sample.time = start;
+		struct profile_sample part = *wait;
+		part.time = start;
 		int64_t stop;
-		const char *span = span_labels_find(&pass->spans, &part.sample, &stop);
+		const char *span = span_labels_find(&pass->spans, &part, &stop);
 		stop = stop < end && pass->cuts++ < MAX_CUTS ? stop : end;
-		part.sample = wait_part(wait, start, stop);
-		part.open |= stop < wait_end(wait);
-		if (piece_is_whole(&part))
-			add_whole(pass, &part.sample, event, span);
-		else
-			hold(pass, part, event, span);
+		(pass->member ? add_joined : add_piece)(pass, cut_piece(piece, start, stop), event,
+							span);
 		start = stop;
 	} while (start < end);
 }
@@ -186,9 +263,13 @@ bool pass_add_samples(struct pass *pass, const uint32_t *events, struct error *e
 			return error_set(err, EINVAL,
 					 "the waits have been added up, and have no times or "
 					 "lengths; only snapshots and recordings keep those");
+		pass->bystander = NULL;
+		if (merge->join && !(pass->member = gpu_join_member(merge->join, sample->thread)))
+			continue;
 		if (sample->event == waits)
 			add_wait(pass, sample, event);
-		else if (view_holds(&merge->view, sample->time))
+		else if (view_holds(&merge->view, sample->time) &&
+			 (!pass->member || is_in_a_stretch(pass, sample->time)))
 			add_whole(pass, sample, event,
 				  span_labels_find(&pass->spans, sample, &(int64_t){ 0 }));
 	}
@@ -197,7 +278,7 @@ bool pass_add_samples(struct pass *pass, const uint32_t *events, struct error *e
 						   "some count in the span where they began");
 	if (merge->pieces.count > PIECES_HELD + 2 * merge->pieces_left)
 		merge_settle(merge, false);
-	return true;
+	return !merge->join || gpu_join_spend(merge->join, 0, err);
 }
 
 static bool keeps(struct merge *merge, const struct piece *piece)
@@ -214,7 +295,7 @@ static bool keeps(struct merge *merge, const struct piece *piece)
 
 void merge_settle(struct merge *merge, bool all)
 {
-	pieces_join(merge->profile, &merge->pieces);
+	pieces_join(merge->profile, &merge->pieces, merge->view.drop_times);
 	merge->pieces_left = 0;
 	vec_each(piece, &merge->pieces) {
 		if (!all && !piece->ended) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/copier.h"
+#include "profile/gpu_join.h"
 #include "profile/pieces.h"
 #include "profile/sample_key.h"
 #include "profile/span_labels.h"
@@ -13,6 +14,7 @@ struct merge {
 	struct view view;
 	struct view asked; // With while_waiting_in, `view` keeps more than this.
 	const char *const *ignored; // The labels whose terms in the selector are left for later.
+	struct gpu_join *join; // Or NULL.
 	struct profile *profile;
 	size_t sources; // How many profiles have given something.
 	bool too_costly;
@@ -27,6 +29,7 @@ struct variant {
 	const char *span;
 	uint32_t labels;
 	uint32_t piece; // Whether the selector's last word comes when pieces are settled.
+	const char *job, *bystander; // The labels that a join gives, or NULL.
 };
 
 // One call of merge_add().
@@ -43,6 +46,8 @@ struct pass {
 	struct map verdicts; // A thread and a variant, to 1 + whether the selector takes them.
 	uint32_t thread, labels; // What the selector is being asked about.
 	const char *span;
+	const struct gpu_member *member; // Of the sample at hand, in a join.
+	const char *bystander;
 	char scratch[16];
 	size_t cuts; // Of waits, at the edges of spans.
 	bool kept_samples;
@@ -50,6 +55,8 @@ struct pass {
 
 // The labels by which a selector chooses, with while_waiting_in, only the waits in the function.
 extern const char *const merge_waiter_keys[];
+// Those by which it could leave out a GPU's readings, its holder, or a process between the two.
+extern const char *const merge_job_keys[];
 
 static inline bool view_holds(const struct view *view, int64_t time)
 {

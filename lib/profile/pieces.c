@@ -68,21 +68,22 @@ static void share(struct profile *profile, struct piece *first, const struct pie
 	}
 }
 
-static bool absorb(struct piece *piece, const struct piece *next)
+static bool absorb(struct piece *piece, const struct piece *next, bool drop_times)
 {
 	struct profile_sample *a = &piece->sample;
 	const struct profile_sample *b = &next->sample;
 	int64_t weight;
 	if (a->thread != b->thread || a->stack != b->stack || a->labels != b->labels ||
 	    a->count != b->count || piece->beyond != next->beyond ||
-	    !is_near(wait_end(a), b->time) || __builtin_add_overflow(a->weight, b->weight, &weight))
+	    (!drop_times && !is_near(wait_end(a), b->time)) ||
+	    __builtin_add_overflow(a->weight, b->weight, &weight))
 		return false;
 	a->weight = weight;
 	piece->open = next->open;
 	return true;
 }
 
-void pieces_join(struct profile *profile, piece_list *pieces)
+void pieces_join(struct profile *profile, piece_list *pieces, bool drop_times)
 {
 	vec_sort(pieces, compare_pieces);
 	struct piece *items = pieces->items;
@@ -93,7 +94,7 @@ void pieces_join(struct profile *profile, piece_list *pieces)
 			end++;
 		share(profile, &items[first], &items[end - 1]);
 		for (size_t i = first; i < end; i++)
-			if (i == first || !absorb(&items[kept - 1], &items[i]))
+			if (i == first || !absorb(&items[kept - 1], &items[i], drop_times))
 				items[kept++] = items[i];
 	}
 	pieces->count = kept;

@@ -30,7 +30,8 @@ static inline int64_t piece_whole_length(const struct piece *piece)
 }
 
 // Shares what the pieces of each wait know, and makes one of those that adjoin and are alike.
-void pieces_join(struct profile *profile, piece_list *pieces);
+// With drop_times they need not adjoin.
+void pieces_join(struct profile *profile, piece_list *pieces, bool drop_times);
 
 // The sample's labels, with those that place it in its wait.
 uint32_t piece_labels(struct profile *profile, const struct piece *piece);

@@ -55,7 +55,7 @@ struct profile_stack {
 
 struct profile_process {
 	int32_t pid, parent_pid;
-	uint32_t name, labels;
+	uint32_t name, labels, ancestors;
 };
 
 struct profile_thread {

@@ -108,6 +108,7 @@ static void encode_tasks(struct encoder *e, Perfsnap__Snapshot *out)
 	TABLE_COLUMN(e, out->processes, parent_pid, processes, row->parent_pid);
 	TABLE_COLUMN(e, out->processes, name, processes, row->name);
 	TABLE_COLUMN(e, out->processes, labels, processes, row->labels);
+	TABLE_COLUMN(e, out->processes, ancestors, processes, row->ancestors);
 
 	CREATE(e, out->threads, threads);
 	TABLE_COLUMN(e, out->threads, process, threads, row->process);

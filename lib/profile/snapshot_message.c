@@ -147,7 +147,8 @@ static void read_processes(struct reader *r, const Perfsnap__Processes *in)
 	for (size_t i = 0, rows = count_rows(in); i < rows; i++) {
 		struct profile_process process = { CELL(in, pid, 0), CELL(in, parent_pid, 0),
 						   REFER(strings, in, name),
-						   REFER(label_sets, in, labels) };
+						   REFER(label_sets, in, labels),
+						   REFER(strings, in, ancestors) };
 		vec_push(&r->processes, profile_process(r->out, process));
 	}
 }

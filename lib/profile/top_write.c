@@ -1,10 +1,12 @@
-// The top table: the busiest processes, and then the busiest functions.
+// The top table: the busiest processes, and then the busiest functions. After --gpu, the jobs come
+// first.
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/causes.h"
+#include "profile/gpu_table.h"
 #include "profile/ipc.h"
 #include "profile/writers.h"
 
@@ -149,6 +151,8 @@ bool top_write(const struct profile *profile, const struct output_options *optio
 	SCOPED(tree_deinit) struct tree tree = { 0 };
 	if (!tree_init(&tree, profile, options, 0, err))
 		return false;
+	if (!gpu_table_write(profile, options->rows, out, err))
+		return false;
 	struct table t = { out, tree.nodes.items[0].total, DURATION_WIDTH, tree.measure.as_time };
 	if (!t.as_time)
 		t.width = MAX(snprintf(NULL, 0, "%" PRId64, t.whole), 6);
@@ -211,6 +215,8 @@ bool top_write_json(const struct profile *profile, const struct output_options *
 		return false;
 	tree_start_json(&tree, tree.measure.unit, out);
 	buf_printf(out, ",\"total\":%" PRId64, tree.nodes.items[0].total);
+	if (!gpu_table_write_json(profile, options->rows, out, err))
+		return false;
 	SCOPED(arena_deinit) struct arena names = { 0 };
 	row_list rows = { 0 };
 	list_processes(&tree, &names, &rows);

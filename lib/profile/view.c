@@ -25,6 +25,35 @@ bool view_set_while_waiting_in(struct view *view, const char *text, struct error
 			 FUNCTION_MATCH_MAX_BYTES);
 }
 
+bool view_set_gpu(struct view *view, const char *text, struct error *err)
+{
+	if (!text)
+		return true;
+	bool idle = strcmp(text, "idle") == 0;
+	view->gpu = idle ? VIEW_GPU_IDLE : VIEW_GPU_BUSY;
+	return idle || strcmp(text, "busy") == 0 ||
+	       error_set(err, EINVAL, "\"%.64s\" is neither idle nor busy", text);
+}
+
+bool view_set_gpu_threshold(struct view *view, const char *text, struct error *err)
+{
+	if (!text)
+		return true;
+	SCOPED(mem_release) char *number = mem_string(text);
+	if (text_ends_with(number, "%"))
+		number[strlen(number) - 1] = 0;
+	return (units_parse_real(number, &view->gpu_threshold, err) && view->gpu_threshold > 0 &&
+		view->gpu_threshold <= 100) ||
+	       error_set(err, EINVAL, "\"%.64s\" is not a percentage above 0 and at most 100",
+			 text);
+}
+
+bool view_check_gpu(const struct view *view, const char *gpu, struct error *err)
+{
+	return view->gpu || !(view->gpu_threshold > 0) ||
+	       error_set(err, EINVAL, "a threshold needs %s, which is idle or busy", gpu);
+}
+
 const char *view_usual_event(const struct view *view)
 {
 	return view->while_waiting_in ? OUTPUT_ON_AND_OFF_CPU : view->min_wait ? WAIT_EVENT : NULL;
@@ -32,15 +61,21 @@ const char *view_usual_event(const struct view *view)
 
 char *view_wide_selector(const struct view *view)
 {
-	return selector_text_without(view->selector, merge_waiter_keys);
+	return selector_text_without(view->selector,
+				     view->gpu ? merge_job_keys : merge_waiter_keys);
 }
 
 struct merge *merge_create(const struct view *view)
 {
 	struct merge *merge = mem_zeroed(1, sizeof(*merge));
-	merge->view = merge->asked = *view;
+	merge->asked = *view;
+	if (view->gpu) {
+		merge->join = gpu_join_create(view);
+		merge->asked.selector = gpu_join_selector(merge->join);
+	}
+	merge->view = merge->asked;
 	if (view->while_waiting_in) {
-		merge->view = (struct view){ view->since, view->until, view->selector,
+		merge->view = (struct view){ view->since, view->until, merge->asked.selector,
 					     .drop_series = view->drop_series };
 		merge->ignored = merge_waiter_keys;
 	}
@@ -57,6 +92,7 @@ void merge_destroy(struct merge *merge)
 	vec_free(&merge->keys);
 	intern_index_deinit(&merge->index);
 	vec_free(&merge->pieces);
+	gpu_join_destroy(merge->join);
 	free(merge);
 }
 
@@ -82,8 +118,11 @@ static bool add_events(struct pass *pass, uint32_t *ids, struct error *err)
 static void add_series(struct pass *pass)
 {
 	const struct profile *from = pass->from;
+	struct gpu_join *join = pass->merge->join;
+	bool beside = pass->kept_samples || (join && gpu_join_has_chosen_job(join));
 	vec_each(series, &from->series) {
-		if (!pass_selects(pass, series->labels, pass->kept_samples))
+		if (!pass_selects(pass, series->labels, beside) ||
+		    (join && !gpu_join_keeps_series(join, series)))
 			continue;
 		struct profile_series *copy = NULL;
 		vec_each(point, &series->points) {
@@ -162,6 +201,8 @@ bool merge_add(struct merge *merge, const struct profile *from, struct error *er
 	// A profile without times is in no range.
 	if (!from->end && (merge->view.since || merge->view.until))
 		return true;
+	if (merge->join && !gpu_join_begin(merge->join, from, err))
+		return false;
 	struct pass pass = { merge, from, copier_over(from, merge->profile, merge->view.no_inline),
 			     span_labels_over(from) };
 	SCOPED(mem_release) uint32_t *events = mem_zeroed(from->events.count + 1, sizeof(*events));
@@ -189,7 +230,8 @@ const struct profile *merge_peek(const struct merge *merge)
 
 size_t merge_bytes(const struct merge *merge)
 {
-	return profile_bytes(merge->profile) + vec_bytes(&merge->pieces);
+	return profile_bytes(merge->profile) + vec_bytes(&merge->pieces) +
+	       (merge->join ? gpu_join_bytes(merge->join) : 0);
 }
 
 bool merge_has_open_waits(struct merge *merge)
@@ -218,6 +260,16 @@ struct profile *merge_finish(struct merge *merge)
 	return profile;
 }
 
+struct profile *merge_take(struct merge *merge)
+{
+	struct merge *full = mem_copy(merge, sizeof(*merge));
+	*merge = (struct merge){ full->view, full->asked, full->ignored, full->join,
+				 profile_create() };
+	merge->profile->kind = PROFILE_MERGED;
+	full->join = NULL;
+	return merge_finish(full);
+}
+
 // Leaves behind the rows that no sample uses.
 static struct profile *copy_through(const struct view *view, const struct profile *from)
 {
@@ -233,10 +285,14 @@ struct profile *merge_conclude(struct merge *merge, struct error *err)
 	struct view view = merge->asked;
 	merge_settle(merge, true);
 	bool ok = !merge->too_costly || selector_too_costly(err);
+	struct gpu_join *join = merge->join; // It owns the view's selector.
+	merge->join = NULL;
 	struct profile *profile = merge_finish(merge);
+	ok = ok && (!join || gpu_join_conclude(join, profile, err)) &&
+	     (!view.while_waiting_in || meanwhile_apply(profile, &view, err));
+	gpu_join_destroy(join);
 	if (ok && !view.while_waiting_in)
 		return profile;
-	ok = ok && meanwhile_apply(profile, &view, err);
 	struct profile *result = ok ? copy_through(&view, profile) : NULL;
 	profile_destroy(profile);
 	return result;

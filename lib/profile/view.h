@@ -3,6 +3,10 @@
 
 #include "profile/selector.h"
 
+#define VIEW_GPU_THRESHOLD 10 // Percent.
+
+enum view_gpu { VIEW_GPU_ANY, VIEW_GPU_IDLE, VIEW_GPU_BUSY };
+
 // All zeros keeps everything. The pointers are borrowed.
 struct view {
 	int64_t since, until; // Unix nanoseconds, half open; 0 is no bound.
@@ -14,15 +18,40 @@ struct view {
 	// docs/waiting.md has these two.
 	int64_t min_wait;
 	const char *while_waiting_in; // Only merge_conclude() does its work.
+	// docs/gpu-idle.md has these two.
+	enum view_gpu gpu;
+	double gpu_threshold; // 0 for the usual.
 };
 
 // Takes the value of min_wait or while_waiting_in as it was typed; NULL leaves the view alone.
 bool view_set_min_wait(struct view *view, const char *text, struct error *err);
 bool view_set_while_waiting_in(struct view *view, const char *text, struct error *err);
 
+bool view_set_gpu(struct view *view, const char *text, struct error *err); // Likewise.
+bool view_set_gpu_threshold(struct view *view, const char *text, struct error *err);
+// Fails for a threshold alone. `gpu` is how the user spells the other setting.
+bool view_check_gpu(const struct view *view, const char *gpu, struct error *err);
+
+static inline double view_gpu_threshold(const struct view *view)
+{
+	return view->gpu_threshold > 0 ? view->gpu_threshold : VIEW_GPU_THRESHOLD;
+}
+
+// Whether it must see processes that its selector leaves out.
+static inline bool view_looks_at_jobs(const struct view *view)
+{
+	return view->while_waiting_in || view->gpu;
+}
+
 static inline bool view_asks_of_waits(const struct view *view)
 {
 	return view->min_wait || view->while_waiting_in;
+}
+
+// Whether it does more than an agent does in cutting out a window.
+static inline bool view_needs_times(const struct view *view)
+{
+	return view_asks_of_waits(view) || view->gpu;
 }
 
 // Whether it can judge a wait only by all of its pieces, and so not one profile at a time.
@@ -31,7 +60,7 @@ bool view_needs_whole_waits(const struct view *view);
 // What a reader of the result most likely wants as output_options.usual_event, or NULL.
 const char *view_usual_event(const struct view *view);
 
-// The part of its selector that can be applied beforehand with while_waiting_in, as text that the
+// The part of its selector that can be applied beforehand if it looks at jobs, as text that the
 // caller frees; or NULL for all.
 char *view_wide_selector(const struct view *view);
 
@@ -59,8 +88,11 @@ bool merge_has_open_waits(struct merge *merge);
 // Ends the merge and frees it. The caller owns the result, whose kind is PROFILE_MERGED.
 NEVER_NULL struct profile *merge_finish(struct merge *merge);
 
-// The same for a view that a user gave, which can still fail: see meanwhile.h. It frees the merge
-// either way. NULL means *err is set.
+// The same, but the merge goes on, empty. It keeps what it has learned of GPUs.
+NEVER_NULL struct profile *merge_take(struct merge *merge);
+
+// As merge_finish(), for a view that a user gave, which can still fail: see meanwhile.h and
+// gpu_join.h. It frees the merge either way. NULL means *err is set.
 struct profile *merge_conclude(struct merge *merge, struct error *err);
 
 // A merge of one profile.

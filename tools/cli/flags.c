@@ -24,6 +24,10 @@ void flags_init(struct flags *flags)
 			  "keep samples that match, as in {process=\"nginx\",namespace=~\"prod.*\"}" },
 			{ "group-by", OPTION_TEXT, &flags->output.group_by, "LABELS",
 			  "put a frame at the root for each of pid, tid, thread, event or any label" },
+			{ "gpu", OPTION_TEXT, &flags->gpu, "idle|busy",
+			  "keep what GPUs' jobs did while their GPUs were so; top ranks the jobs" },
+			{ "gpu-threshold", OPTION_TEXT, &flags->gpu_threshold, "PERCENT",
+			  "a GPU is idle under this utilization (default: 10)" },
 			{ "event", OPTION_TEXT, &flags->output.event, "NAME|all",
 			  "the event to show, such as off_cpu (default: the first with samples)" },
 			{ "min-wait", OPTION_TEXT, &flags->min_wait, "D",
@@ -87,10 +91,15 @@ static bool resolve_view(struct flags *flags, struct error *err)
 		return error_wrap(err, "--min-wait");
 	if (!view_set_while_waiting_in(view, flags->while_waiting_in, err))
 		return error_wrap(err, "--while-waiting-in");
+	if (!view_set_gpu(view, flags->gpu, err))
+		return error_wrap(err, "--gpu");
+	if (!view_set_gpu_threshold(view, flags->gpu_threshold, err) ||
+	    !view_check_gpu(view, "--gpu", err))
+		return error_wrap(err, "--gpu-threshold");
 	flags->output.usual_event = view_usual_event(view);
 	if (flags->select)
-		flags->agent_select = view->while_waiting_in ? view_wide_selector(view)
-							     : mem_string(flags->select);
+		flags->agent_select = view_looks_at_jobs(view) ? view_wide_selector(view)
+							       : mem_string(flags->select);
 	SCOPED(grouping_deinit) struct grouping grouping = { 0 };
 	return grouping_init(&grouping, flags->output.group_by, false, err);
 }
@@ -157,12 +166,12 @@ bool flags_check_destination(const struct flags *flags)
 bool flags_filter(const struct flags *flags)
 {
 	return flags->view.since || flags->view.until || flags->view.selector ||
-	       view_asks_of_waits(&flags->view);
+	       view_needs_times(&flags->view);
 }
 
 bool flags_need_times(const struct flags *flags)
 {
-	return flags->format->shows_times || view_asks_of_waits(&flags->view);
+	return flags->format->shows_times || view_needs_times(&flags->view);
 }
 
 // Returns whether it has said all that there is to say of the events.
@@ -208,7 +217,10 @@ static void report_events(const struct flags *flags, const struct measure *measu
 		return;
 	SCOPED(buf_deinit) struct buf names = { 0 };
 	measure_append_events(measure, &names);
-	if (!sampled && flags_filter(flags))
+	if (!sampled && flags->view.gpu)
+		log_warning("no samples%s were taken in a job whose GPU was %s",
+			    flags->select ? " that match the selector" : "", flags->gpu);
+	else if (!sampled && flags_filter(flags))
 		log_warning("no samples match the %s", !flags->select ? "time range"
 						       : flags->since || flags->until
 							       ? "selector and the time range"
@@ -258,12 +270,12 @@ bool flags_write(const struct flags *flags, const struct profile *profile)
 
 bool flags_emit(const struct flags *flags, const struct profile *profile)
 {
-	if (!view_asks_of_waits(&flags->view))
+	if (!view_needs_times(&flags->view))
 		return flags_write(flags, profile);
 	// The range has been cut already, and by the clock that stamped the samples.
 	struct view view = flags->view;
 	view.since = view.until = 0;
-	view.selector = view.while_waiting_in ? view.selector : NULL;
+	view.selector = view_looks_at_jobs(&view) ? view.selector : NULL;
 	view.drop_times = !flags->format->shows_times;
 	struct error err;
 	SCOPED(profile_release) struct profile *part = view_apply(&view, profile, &err);

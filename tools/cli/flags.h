@@ -15,12 +15,13 @@
 #include "profile/view.h"
 
 struct flags {
-	struct option_spec view_table[8], output_table[7];
+	struct option_spec view_table[10], output_table[7];
 	const struct option_spec
 		*wait_table; // The end of view_table, for `record`: --event and on.
 
 	// As typed, or NULL. What is set before options_parse() is the default.
 	const char *since, *until, *select, *format_name, *path, *min_wait, *while_waiting_in;
+	const char *gpu, *gpu_threshold;
 	int64_t rows;
 	struct output_options output;
 	bool all_notices; // Report each notice, and not only the first few.
@@ -53,7 +54,8 @@ bool flags_filter(const struct flags *flags);
 // Whether a profile for flags_emit() must have its samples' times.
 bool flags_need_times(const struct flags *flags);
 
-// As flags_write(), for a profile that has yet to go through --min-wait and --while-waiting-in.
+// As flags_write(), for a profile that has yet to go through --min-wait, --while-waiting-in and
+// --gpu.
 bool flags_emit(const struct flags *flags, const struct profile *profile);
 
 // Writes a profile that has been through the view, and tells standard error what its reader should

@@ -163,6 +163,10 @@ struct profile *source_query(struct source *source, const struct flags *flags, c
 				flags->min_wait,
 				"while_waiting_in",
 				flags->while_waiting_in,
+				"gpu",
+				flags->gpu,
+				"gpu_threshold",
+				flags->gpu_threshold,
 				NULL };
 	struct client_request request = { "/api/v1/profile", query, .stall = PATIENCE };
 	progress_show("waiting for the collector");

@@ -14,8 +14,8 @@ static const char usage[] =
 	"       perfsnap top INPUT... [FLAGS]\n\n"
 	"Shows the busiest processes and functions, or with --spikes the times of unusual load "
 	"and\n"
-	"their causes. It looks back 30 seconds; for spikes or in a collector, 15 "
-	"minutes.\n" SOURCE_VARIABLES;
+	"their causes. With --gpu idle, it first ranks the workloads that left GPUs idle.\n"
+	"It looks back 30 seconds; for spikes or in a collector, 15 minutes.\n" SOURCE_VARIABLES;
 
 // By --spikes, and then by --json.
 static const struct output_format formats[2][2] = {

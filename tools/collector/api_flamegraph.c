@@ -2,13 +2,14 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "profile/gpu_table.h"
 #include "profile/tree.h"
 #include "tools/collector/json.h"
 #include "tools/collector/query.h"
 
 #define DEFAULT_NODES 100000
 #define MAX_NODES 1000000
-#define MAX_LISTED 20 // Of notices, kinds of loss, and reasons for gaps.
+#define MAX_LISTED 20 // Of notices, kinds of loss, reasons for gaps, and workloads.
 
 static const char *kind_name(uint8_t kind)
 {
@@ -151,6 +152,8 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 	json_text(out, "unit", tree.measure.unit);
 	write_sample_totals(&tree.measure, out);
 	write_shortfalls(profile, out);
+	if (!gpu_table_write_json(profile, MAX_LISTED, out, err))
+		return false;
 	write_nodes(&tree, (size_t)limit, out);
 	buf_puts(out, "}\n");
 	return true;
@@ -161,6 +164,6 @@ void api_flamegraph(void *context, const struct server_request *request, struct 
 	query_serve(context, request, reply,
 		    (const char *[]){ "since", "until", "select", "name", "event", "group_by",
 				      "no_inline", "max_nodes", "min_wait", "while_waiting_in",
-				      NULL },
+				      QUERY_GPU_PARAMETERS, NULL },
 		    answer);
 }

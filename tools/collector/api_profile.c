@@ -56,6 +56,6 @@ void api_profile(void *context, const struct server_request *request, struct ser
 	query_serve(context, request, reply,
 		    (const char *[]){ "since", "until", "select", "name", "event", "value",
 				      "group_by", "no_inline", "format", "times", "min_wait",
-				      "while_waiting_in", NULL },
+				      "while_waiting_in", QUERY_GPU_PARAMETERS, NULL },
 		    answer);
 }

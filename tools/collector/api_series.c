@@ -137,6 +137,7 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 void api_series(void *context, const struct server_request *request, struct server_reply *reply)
 {
 	query_serve(context, request, reply,
-		    (const char *[]){ "since", "until", "select", "name", "counter", "step", NULL },
+		    (const char *[]){ "since", "until", "select", "name", "counter", "step",
+				      QUERY_GPU_PARAMETERS, NULL },
 		    answer);
 }

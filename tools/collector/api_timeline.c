@@ -213,6 +213,6 @@ void api_timeline(void *context, const struct server_request *request, struct se
 {
 	query_serve(context, request, reply,
 		    (const char *[]){ "since", "until", "select", "name", "step", "min_wait",
-				      "while_waiting_in", NULL },
+				      "while_waiting_in", QUERY_GPU_PARAMETERS, NULL },
 		    answer);
 }

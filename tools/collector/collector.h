@@ -36,7 +36,7 @@ typedef void collector_handler(void *context, const struct server_request *reque
 			       struct server_reply *reply);
 
 collector_handler api_upload, api_snapshots, api_snapshot;
-collector_handler api_profile, api_flamegraph, api_timeline, api_series;
+collector_handler api_profile, api_flamegraph, api_timeline, api_series, api_workloads;
 collector_handler api_named, api_remove_named;
 collector_handler api_trigger, api_alertmanager, api_poll, api_answer;
 

@@ -118,7 +118,12 @@ static bool run(struct query *query, query_answer *answer, struct server_reply *
 		return error_wrap(err, "min_wait");
 	if (!view_set_while_waiting_in(&query->view, query_text(query, "while_waiting_in"), err))
 		return error_wrap(err, "while_waiting_in");
-	return read_range(query, err) && query_check(query, 0, err) && answer(query, reply, err);
+	if (!view_set_gpu(&query->view, query_text(query, "gpu"), err))
+		return error_wrap(err, "gpu");
+	if (!view_set_gpu_threshold(&query->view, query_text(query, "gpu_threshold"), err))
+		return error_wrap(err, "gpu_threshold");
+	return view_check_gpu(&query->view, "gpu", err) && read_range(query, err) &&
+	       query_check(query, 0, err) && answer(query, reply, err);
 }
 
 static int status_for(int code)
@@ -230,6 +235,7 @@ struct profile *query_merge(const struct query *query, struct error *err)
 
 struct outlining {
 	const struct query *query;
+	struct merge *merge;
 	store_profile_visitor *visit;
 	void *context;
 };
@@ -239,21 +245,22 @@ static bool outline_one(void *context, struct profile *profile, struct error *er
 	struct outlining *outlining = context;
 	vec_each(sample, &profile->samples)
 		sample->stack = 0;
-	struct view view = outlining->query->view;
-	view.min_wait = 0;
-	view.while_waiting_in = NULL;
-	struct merge *merge = merge_create(&view);
-	if (!merge_add(merge, profile, err)) {
-		merge_destroy(merge);
+	if (!merge_add(outlining->merge, profile, err))
 		return false;
-	}
-	SCOPED(profile_release) struct profile *outline = merge_finish(merge);
-	return outlining->visit(outlining->context, outline, err);
+	SCOPED(profile_release) struct profile *outline = merge_take(outlining->merge);
+	return outlining->visit(outlining->context, outline, err) &&
+	       (!outlining->query->view.gpu ||
+		query_check(outlining->query, merge_bytes(outlining->merge), err));
 }
 
 bool query_scan_outlines(const struct query *query, store_profile_visitor *visit, void *context,
 			 struct error *err)
 {
-	return scan(query, query->view.since, query_until(query), outline_one,
-		    &(struct outlining){ query, visit, context }, err);
+	struct view view = query->view;
+	view.min_wait = 0;
+	view.while_waiting_in = NULL;
+	struct outlining outlining = { query, merge_create(&view), visit, context };
+	bool ok = scan(query, view.since, query_until(query), outline_one, &outlining, err);
+	merge_destroy(outlining.merge);
+	return ok;
 }

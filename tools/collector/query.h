@@ -5,11 +5,12 @@
 #include "tools/collector/collector.h"
 
 #define QUERY_MAX_STEPS 10000
+#define QUERY_GPU_PARAMETERS "gpu", "gpu_threshold"
 
 struct query {
 	struct collector *collector;
 	const struct server_request *request;
-	struct view view; // From since, until, select, min_wait and while_waiting_in.
+	struct view view; // From since, until, select, and the parameters about waits and GPUs.
 	const char *name; // Of the named snapshots to read instead of the regular ones, or NULL.
 	int64_t now; // Wall clock.
 	int64_t deadline; // Monotonic.

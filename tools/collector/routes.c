@@ -129,6 +129,7 @@ const struct server_route collector_routes[] = {
 	{ "GET", "/api/v1/flamegraph", api_flamegraph, &queries },
 	{ "GET", "/api/v1/timeline", api_timeline, &queries },
 	{ "GET", "/api/v1/series", api_series, &queries },
+	{ "GET", "/api/v1/workloads", api_workloads, &queries },
 	{ "GET", "/api/v1/named", api_named, &queries },
 	{ "DELETE", "/api/v1/named", api_remove_named, &queries },
 	{ "POST", "/api/v1/trigger", api_trigger, &triggers },

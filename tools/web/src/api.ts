@@ -20,6 +20,23 @@ export interface Status {
   full: boolean;
 }
 
+export interface Stacks {
+  total: number;
+  stacks: { name: string; total: number }[];
+}
+
+export interface Workload {
+  name: string;
+  gpus: number;
+  hosts: number;
+  gpu_hours: number;
+  held_gpu_hours: number;
+  metered_gpu_hours: number;
+  joules: number | null;
+  running: Stacks;
+  waiting: Stacks;
+}
+
 export interface Flamegraph {
   event: string;
   unit: string;
@@ -32,6 +49,9 @@ export interface Flamegraph {
   nodes: [depth: number, name: number, kind: FrameKind, total: number, self: number][];
   names: string[];
   hidden_nodes: number;
+  gpu?: "idle" | "busy";
+  workloads?: Workload[];
+  more_workloads?: number;
 }
 
 export interface EventWeights {

@@ -1,8 +1,10 @@
-// The form at the top: time range, selector, event type, grouping and what to ask of waits.
+// The form at the top: time range, selector, event type, grouping, and what to ask of waits
+// and GPUs.
 import { ON_AND_OFF_CPU, WAIT_EVENT } from "./api";
 import { find, part } from "./dom";
 import { inputTime } from "./format";
 import { fixedRange, parseDuration, type Range, readState, type State } from "./state";
+import { JOB_LABEL, withJob } from "./workloads";
 
 /** A URL may hold a value that the list lacks. It is then added, with this label. */
 function choose(list: HTMLSelectElement, value: string, label: string): void {
@@ -20,6 +22,8 @@ export class Controls {
   private readonly group = find("group", HTMLSelectElement);
   private readonly minWait = find("min-wait", HTMLInputElement);
   private readonly waitingIn = find("waiting-in", HTMLInputElement);
+  private readonly gpu = find("gpu-state", HTMLSelectElement);
+  private readonly threshold = find("gpu-threshold", HTMLInputElement);
   private shown: Range = { since: Date.now() - 900_000, until: Date.now() };
 
   constructor(submit: (change: Partial<State>) => void) {
@@ -27,6 +31,8 @@ export class Controls {
       const asked = {
         min_wait: this.minWait.value.trim(),
         while_waiting_in: this.waitingIn.value.trim(),
+        gpu: this.gpu.value,
+        gpu_threshold: this.gpu.value && this.threshold.value.trim(),
       };
       // A new question has an event of its own to show.
       const isNew = asked.while_waiting_in !== readState().while_waiting_in;
@@ -42,6 +48,12 @@ export class Controls {
     });
     this.group.addEventListener("change", () => {
       send({ group_by: this.group.value });
+    });
+    this.gpu.addEventListener("change", () => {
+      // A job's label exists only in a join.
+      const select = this.gpu.value ? this.select.value.trim() : withJob(this.select.value, "");
+      const ungroup = !this.gpu.value && this.group.value === JOB_LABEL ? { group_by: "" } : {};
+      send({ select, ...ungroup });
     });
     part("query").addEventListener("submit", (event) => {
       event.preventDefault();
@@ -60,6 +72,14 @@ export class Controls {
     this.minWait.value = state.min_wait;
     this.waitingIn.value = state.while_waiting_in;
     if (state.min_wait || state.while_waiting_in) part("waits").hidden = false;
+    choose(this.gpu, state.gpu, state.gpu);
+    this.threshold.value = state.gpu_threshold;
+    part("gpu-limit").hidden = part("by-job").hidden = !state.gpu;
+    if (state.gpu) this.gpu.hidden = false;
+  }
+
+  showGpus(present: boolean): void {
+    this.gpu.hidden = !present && !readState().gpu;
   }
 
   showRange(range: Range): void {

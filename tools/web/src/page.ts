@@ -27,6 +27,7 @@ import {
 } from "./state";
 import { startTheme } from "./theme";
 import { stepFor, TimelineCard } from "./timeline";
+import { showWorkloads } from "./workloads";
 
 const POLL_PERIOD = 1000;
 const LIVE_PERIOD = 5000;
@@ -62,6 +63,11 @@ function explainEmpty(state: State, status: Status, range: Range, covered: boole
     until: Math.ceil(status.last / NS_PER_MS),
   };
   const follows = state.until ? "" : "\nThis page refreshes by itself.";
+  if (covered && state.gpu && !state.min_wait && !state.while_waiting_in)
+    return {
+      title: `No samples while a GPU was ${state.gpu}`,
+      text: `No job${state.select && " that matches"} ran while its GPU was ${state.gpu}.${follows}`,
+    };
   if (covered && (state.min_wait || state.while_waiting_in))
     return {
       title: "No waits match",
@@ -103,7 +109,8 @@ function explainEmpty(state: State, status: Status, range: Range, covered: boole
 async function query(state: State, status: Status, signal: AbortSignal): Promise<Parameters> {
   const range = resolveRange(state, status);
   controls.showRange(range);
-  const view = { ...fixedRange(range), name: state.name, select: state.select };
+  const { name, select, gpu, gpu_threshold } = state;
+  const view = { ...fixedRange(range), name, select, gpu, gpu_threshold };
   const step = `${stepFor(range)}ms`;
   const waits = { min_wait: state.min_wait, while_waiting_in: state.while_waiting_in };
   const parameters = { ...view, ...waits, event: state.event, group_by: state.group_by };
@@ -117,12 +124,14 @@ async function query(state: State, status: Status, signal: AbortSignal): Promise
   const events = rates.events
     .filter((event) => event.weights.some(Boolean))
     .map((event) => event.name);
-  controls.showEvents(events, state.event || (events.find((name) => name !== WAIT_EVENT) ?? ""));
+  controls.showEvents(events, state.event || (events.find((each) => each !== WAIT_EVENT) ?? ""));
+  controls.showGpus(counters.series.length > 0);
   const graph = await asked;
   signal.throwIfAborted();
 
   controls.showEvents(events, state.event || graph.event);
   timeline.show({ range, timeline: rates, event: graph.event, gpus: counters.series });
+  showWorkloads(graph, navigate);
   if (graph.samples) {
     showMessage(null);
     profile.show(graph);
@@ -144,6 +153,7 @@ function showFailure(failure: unknown, keepPage: boolean): boolean {
   }
   shown = null;
   timeline.show(null);
+  part("workloads").hidden = true;
   if (status === 401)
     showInstead({
       title: hasToken() ? "That token was refused" : "This collector needs a token",

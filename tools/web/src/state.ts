@@ -10,6 +10,8 @@ const DEFAULTS = {
   group_by: "",
   min_wait: "",
   while_waiting_in: "",
+  gpu: "",
+  gpu_threshold: "",
   search: "",
   zoom: "",
 };
@@ -43,8 +45,7 @@ export function changeState(change: Partial<State>, how: "push" | "replace" = "p
 
 /** The parts that need a new query when they change. */
 export function queryKey(state: State): string {
-  const { since, until, name, select, event, group_by, min_wait, while_waiting_in } = state;
-  return JSON.stringify([since, until, name, select, event, group_by, min_wait, while_waiting_in]);
+  return JSON.stringify({ ...state, search: "", zoom: "" });
 }
 
 export function fixedRange(range: Range): Pick<State, "since" | "until"> {
