@@ -22,7 +22,7 @@ step() { cp burner /tmp/$1; taskset -c 2 /tmp/$1 1; sleep 2; }
 
 cpu 1 0; cpu 2 0; touch /tmp/log
 perfsnap-agent --state-dir /tmp/state --output /tmp/out --interval 1s --cpu-limit 100 \
-    --perf-timeout 2m --log-level debug 2> /tmp/log &
+    --no-inline --perf-timeout 2m --log-level debug 2> /tmp/log &
 agent=$!
 logged 1 'recording at'
 cpu 2 1; logged 2 'perf is recording'; step added
@@ -35,7 +35,7 @@ cp -r /tmp/out .
 
 
 def test_cpu_hotplug_and_a_clock_step(tmp_path):
-    build_workload("burn.c", tmp_path / "burner")
+    build_workload("burn.c", tmp_path / "burner", "-static")  # Loading is slow over 9p.
     vm.run_in_vm(SCRIPT, tmp_path, cpus=3)
     files = (path.read_bytes() for path in tmp_path.glob("out/*.snap"))
     found = sorted(map(snapshots.decode, files), key=lambda snapshot: snapshot.start)
