@@ -8,6 +8,7 @@ bench:
 	@$(SYSTEM_PYTHON) tools/bench/convert.py $(ARGS)
 	@$(MAKE) bench-triggers
 	@$(MAKE) bench-off-cpu
+	@$(MAKE) bench-gpu ARGS=
 
 bench-budget: test-setup
 	@$(MAKE) -j$(JOBS) all

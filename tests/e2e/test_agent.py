@@ -133,14 +133,15 @@ def test_perf_is_spared_reading_kallsyms_and_kernel_frames_are_still_named(tmp_p
 
 def test_kept_recordings_replay_the_run(tmp_path, burner):
     kept = tmp_path / "kept"
-    with Agent(tmp_path, "--keep-recordings", kept, "--frequency", "199") as agent:
+    # A busy agent puts off reading DWARF, which a replay never does.
+    with Agent(tmp_path, "--keep-recordings", kept, "--frequency=199", "--no-inline") as agent:
         pid, _ = burn(burner, 0.7)
         agent.catch_up()
     assert kept.stat().st_mode & 0o777 == 0o700
     assert len(list(kept.glob("*.perf.data"))) >= 2
 
     def folded(source):
-        flags = ["-f", "folded", "--select", f'pid="{pid}",process="burner"']
+        flags = ["-f", "folded", "--no-inline", "--select", f'pid="{pid}",process="burner"']
         stacks = parse_folded(perfsnap("convert", source, *flags).stdout)
         return {s: n for s, n in stacks.items() if "main" in s}
 

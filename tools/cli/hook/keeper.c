@@ -68,10 +68,10 @@ static char *find_agent(struct error *err)
 static bool is_passed_on(const char *variable)
 {
 	static const char *const passed[] = {
-		"FREQUENCY=",	    "STACK",   "NO_INLINE=", "INCLUDE=",       "EXCLUDE=",
-		"CPU_LIMIT=",	    "PERF",    "RECORDING_", "SYMBOL_MEMORY=", "HELD_SIZE=",
-		"SNAPSHOT_MEMORY=", "NO_GPU=", "GPU_",	     "ROCM_",	       "NVML_",
-		"ROCPROFILER_",	    "PLUGIN",
+		"FREQUENCY=",	    "STACK",   "NO_INLINE=", "INCLUDE=",	"EXCLUDE=",
+		"CPU_LIMIT=",	    "PERF",    "RECORDING_", "SYMBOL_MEMORY=",	"HELD_SIZE=",
+		"SNAPSHOT_MEMORY=", "NO_GPU=", "GPU_",	     "ROCM_",		"NVML_",
+		"ROCPROFILER_",	    "PLUGIN",  "OFF_CPU=",   "NO_GPU_OFF_CPU=", "EVENT=",
 	};
 	if (!text_starts_with(variable, "PERFSNAP_"))
 		return !text_starts_with(variable, "NOTIFY_SOCKET=");
