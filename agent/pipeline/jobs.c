@@ -1,27 +1,20 @@
 #include "agent/pipeline/jobs.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <stdio.h>
 
 #include "base/file.h"
 #include "process/cgroups.h"
+#include "profile/pod.h"
 
-#define UID_CHARACTERS "0123456789abcdef-_"
-#define SHORTEST_UID 32 // That of a static pod, which has no dashes.
 #define MAX_GENERATIONS 64
 
-// A hash of the UID in its cgroup's path, as in ".../podUID/..." or "...-podUID.slice"; or 0.
+// A hash of its pod's UID; or 0.
 static uint64_t pod_of(int32_t pid)
 {
 	SCOPED(mem_release) char *path = cgroups_of_process(pid);
-	for (const char *at = path; at && (at = strstr(at, "pod"));) {
-		at += strlen("pod");
-		size_t length = strspn(at, UID_CHARACTERS);
-		if (isxdigit((unsigned char)*at) && length >= SHORTEST_UID)
-			return hash_bytes(at, length) | 1;
-	}
-	return 0;
+	char uid[POD_UID_BYTES];
+	return pod_uid_of(path, uid) ? hash_bytes(uid, strlen(uid)) | 1 : 0;
 }
 
 static int32_t parent_of(int32_t pid)
@@ -34,9 +27,11 @@ static int32_t parent_of(int32_t pid)
 	return rest && strlen(rest) > 4 ? (int32_t)strtol(rest + 4, NULL, 10) : 0;
 }
 
+// Init keeps descriptors for its services, a GPU's among them. Were it followed, all that it
+// starts would be too.
 static void add(struct map *members, int32_t pid, gpu_pid_list *out)
 {
-	if (pid <= 0 || out->count >= JOBS_MAX_PROCESSES || map_get(members, (uint64_t)pid))
+	if (pid <= 1 || out->count >= JOBS_MAX_PROCESSES || map_get(members, (uint64_t)pid))
 		return;
 	map_put(members, (uint64_t)pid, 1);
 	vec_push(out, pid);

@@ -65,10 +65,13 @@ def test_a_job_is_watched_while_it_holds_a_gpu(program, pod, tmp_path):
         sysfs.add_process(holder.pid, memory={0: 5})
         wait_for(lambda: agent.metric("off_cpu"), "it to come on")
         assert hanging(agent) == job
+        sysfs.add_process(1, memory={0: 5})  # Init holds one too, and makes no job.
+        wait_for(lambda: any('pid="1"' in name for name in agent.metrics()), "init")
         assert hanging(agent, off_cpu="true") >= job | {stranger.pid}
         wait_for(lambda: hanging(agent) == job, "it to go back to the job")
 
         sysfs.remove_process(holder.pid)
+        sysfs.remove_process(1)
         wait_for(lambda: agent.log.count("no longer recording") == 2, "it to go off")
         assert not agent.metric("off_cpu")
 
