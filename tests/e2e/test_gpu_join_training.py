@@ -25,16 +25,19 @@ def share(folded, function):
     return sum(n for stack, n in stacks.items() if function in stack) / sum(stacks.values())
 
 
-def ask(agent, since, worker):
-    """The selector of the second leaves out the holder, which the join must still see."""
+def ask(agent, collector, since, worker):
+    """A selector of the worker leaves out the holder, which the join must still see."""
+    flags = ("--since", since, "--gpu", "idle")
+    collector.wait_for_nodes(1)
     return (
-        perfsnap("snapshot", "--socket", agent.socket, "--since", since, "--gpu", "idle").stdout,
+        perfsnap("snapshot", "--socket", agent.socket, *flags).stdout,
+        perfsnap("snapshot", f"pid={worker}", "--collector", collector.url, *flags).stdout,
         agent.post("snapshot", since=since, gpu="idle", select=f"pid={worker}"),
         agent.post("snapshot", since=since, gpu="idle", select="gpu=8"),
     )
 
 
-@pytest.fixture(scope="module", params=["debian", "rocm7"])
+@pytest.fixture(scope="module", params=["debian", pytest.param("rocm7", marks=pytest.mark.slow)])
 def run(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("training")
     sysfs = AmdSysfs(folder / "sys", cards=range(8))
@@ -44,11 +47,11 @@ def run(request, tmp_path_factory):
         gpu.write("gpu_busy_percent", 0)
     files = [sysfs.gpus[index].folder / "gpu_busy_percent" for index in HELD]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with running(*TRAIN, *files, **pipes) as job:
+    with Collector(folder / "collector") as collector, running(*TRAIN, *files, **pipes) as job:
         pids = [int(pid) for pid in job.stdout.readline().split()]
         sysfs.add_process(pids[0], memory=dict.fromkeys(HELD, 2**30))
         flags = ("--gpu-utilization-interval", "25ms", "--frequency", "299", "--off-cpu")
-        with sysfs.agent(*flags) as agent:
+        with sysfs.agent(*flags, "--collector", collector.url) as agent:
             wait_for(lambda: "gpu_process_memory" in agent.get("/metrics")[1], "the holder")
             wait_for(lambda: "8 AMD GPUs: 8 through" in agent.log, "the library")
             agent.catch_up()
@@ -57,10 +60,10 @@ def run(request, tmp_path_factory):
             loading = float(job.stdout.readline())
             agent.catch_up()
             job.communicate()
-            answers = ask(agent, since, pids[1]) if request.param == "debian" else None
-    return types.SimpleNamespace(
-        agent=agent, pids=pids, since=since, loading=loading, answers=answers
-    )
+            answers = ask(agent, collector, since, pids[1])
+        yield types.SimpleNamespace(
+            agent=agent, collector=collector, pids=pids, since=since, loading=loading, asked=answers
+        )
 
 
 def convert(run, *flags):
@@ -95,14 +98,13 @@ def test_the_table_has_the_idle_time_its_energy_and_the_stacks(run):
     assert starved / SECOND > 0.5 * job["gpu_hours"] * 3600 / len(HELD)
 
 
-@pytest.mark.parametrize("run", ["debian"], indirect=True)
-def test_the_agent_and_the_collector_give_the_same(run, tmp_path):
-    folded, (status, body), refusal = run.answers
+def test_the_agent_and_the_collector_give_the_same(run):
+    folded, triggered, (status, body), refusal = run.asked
     assert share(folded, LOADER) >= 0.9
+    assert share(triggered, LOADER) >= 0.9
     assert status == 200, body
     assert {sample.pid for sample in decode(body).samples} == {run.pids[1]}
     assert refusal == (404, b"no GPU with readings matches the selector\n")
-    with Collector(tmp_path) as collector:
-        for path in run.agent.output.glob("[!.]*.snap"):
-            collector.upload(path.read_bytes())
-        assert share(collector.query("--since", run.since, "--gpu", "idle").stdout, LOADER) >= 0.9
+    for path in run.agent.output.glob("[!.]*.snap"):  # In case the agent had no time to.
+        run.collector.upload(path.read_bytes())
+    assert share(run.collector.query("--since", run.since, "--gpu", "idle").stdout, LOADER) >= 0.9

@@ -1,6 +1,7 @@
 // What the fuzzers of input formats check of any profile that a reader has accepted.
 #pragma once
 
+#include "profile/gpu_table.h"
 #include "profile/input.h"
 #include "profile/output.h"
 #include "profile/spikes.h"
@@ -25,6 +26,33 @@ static inline void exercise_waits(const struct profile *profile)
 	}
 }
 
+static inline void exercise_gpus(const struct profile *profile)
+{
+	struct error err;
+	struct selector *selector = selector_create("gpu!=1,gpu_job!=x,gpu_bystander!=1", &err);
+	const struct view views[] = {
+		{ .gpu = VIEW_GPU_IDLE },
+		{ .gpu = VIEW_GPU_BUSY, .drop_times = true, .min_wait = 1000 },
+		{ profile->start / 2 + profile->end / 2, .selector = selector,
+		  .gpu = VIEW_GPU_IDLE },
+		{ .gpu = VIEW_GPU_IDLE, .while_waiting_in = "*e*" },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(views); i++) {
+		SCOPED(buf_deinit) struct buf out = { 0 };
+		SCOPED(profile_release) struct profile *part = view_apply(&views[i], profile, &err);
+		if (part && gpu_table_write(part, 0, &out, &err))
+			gpu_table_write_json(part, 1, &out, &err);
+	}
+	selector_destroy(selector);
+	// Readings carry over into a host's next profile.
+	struct profile next = *profile;
+	next.start = profile->start / 2 + profile->end / 2;
+	struct merge *merge = merge_create(views);
+	if (merge_add(merge, profile, &err) && merge_add(merge, &next, &err))
+		merge_add(merge, profile, &err);
+	profile_destroy(merge_conclude(merge, &err));
+}
+
 // It goes through a view and into every format, and what perfsnap can read, it reads back.
 static inline void exercise_outputs(const struct profile *profile)
 {
@@ -40,6 +68,8 @@ static inline void exercise_outputs(const struct profile *profile)
 	if (wait_event(profile) != WAIT_NO_EVENT && profile->start >= 0 && profile->end > 10 &&
 	    profile->start < profile->end - 10)
 		exercise_waits(profile);
+	if (profile->series.count)
+		exercise_gpus(profile);
 	SCOPED(buf_deinit) struct buf spikes = { 0 };
 	spikes_write_json(profile, &(struct output_options){ 0 }, &spikes, &err);
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
