@@ -55,6 +55,15 @@ def pytest_collect_file(parent, file_path):
         return UnitFile.from_parent(parent, path=file_path)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def agents_without_dwarf(request):
+    """An agent names every process of the machine, and its DWARF is most of what that costs."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.node.get_closest_marker("no_dwarf"):
+            patch.setenv("PERFSNAP_NO_INLINE", "true")
+        yield
+
+
 def pytest_runtest_setup(item):
     # For root there is no skip: a perf that does not work fails its tests.
     if os.geteuid() != 0 and any(item.get_closest_marker(m) for m in ("perf", "root")):

@@ -17,7 +17,7 @@ from support.collector import Collector
 from support.programs import parse_folded, perfsnap, run, running, wait_for
 from support.snapshots import MS, SECOND
 
-pytestmark = pytest.mark.perf
+pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf]
 
 
 @pytest.fixture
@@ -29,9 +29,10 @@ def share_in(samples, *functions):
     return sum(any(f in s.names for f in functions) for s in samples) / len(samples)
 
 
-@pytest.mark.parametrize("stacks", ["dwarf", "fp"])
+@pytest.mark.parametrize("stacks", ["auto", "dwarf", "fp"])
 def test_a_70_30_split_comes_out_of_the_collector(tmp_path, burner, stacks):
     flags = ["--stacks", stacks, "--frequency", "499", "--label", "team=a b"]
+    flags += ["--no-inline=false"] * (stacks == "auto")
     with Collector(tmp_path / "collector") as collector:
         with Agent(tmp_path, "--collector", collector.url, *flags, output=False):
             pid, _ = burn(burner, 1.5)
@@ -109,7 +110,7 @@ def test_a_signal_delivers_the_last_partial_window(tmp_path, burner, how):
 
 
 def test_a_large_file_is_rotated_early_without_a_snapshot(tmp_path, burner):
-    flags = ["--interval", "1h", "--recording-size", "4MiB", "--frequency", "199"]
+    flags = ["--interval", "1h", "--recording-size", "4MiB", "--frequency", "199", "--stacks=dwarf"]
     with Agent(tmp_path, *flags) as agent, running(burner) as busy:
         wait_for(lambda: agent.metric("early_rotations_total") >= 2, "early rotations")
     assert len(agent.snapshots()) <= 2  # The hour may have struck.
@@ -133,8 +134,7 @@ def test_perf_is_spared_reading_kallsyms_and_kernel_frames_are_still_named(tmp_p
 
 def test_kept_recordings_replay_the_run(tmp_path, burner):
     kept = tmp_path / "kept"
-    # A busy agent puts off reading DWARF, which a replay never does.
-    with Agent(tmp_path, "--keep-recordings", kept, "--frequency=199", "--no-inline") as agent:
+    with Agent(tmp_path, "--keep-recordings", kept, "--frequency", "199") as agent:
         pid, _ = burn(burner, 0.7)
         agent.catch_up()
     assert kept.stat().st_mode & 0o777 == 0o700

@@ -17,7 +17,7 @@ from support.agent import Agent, build_workload, burn, is_running, write_script
 from support.programs import run, running, wait_for
 from support.snapshots import MS, SECOND
 
-pytestmark = pytest.mark.perf
+pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf]
 
 HOUR = 3600 * SECOND
 
@@ -175,7 +175,8 @@ def test_a_cpu_that_left_and_came_back_between_two_looks_is_noticed(tmp_path):
 
 
 def test_the_live_file_is_bounded_while_the_agent_is_frozen(tmp_path, burner):
-    with Agent(tmp_path, "--recording-size", "1MiB", "--stack-size", "63KiB") as agent:
+    flags = ["--recording-size", "1MiB", "--stacks", "dwarf", "--stack-size", "63KiB"]
+    with Agent(tmp_path, *flags) as agent:
         old = agent.perf_pid
         agent.process.send_signal(signal.SIGSTOP)
         with running(burner):
@@ -276,7 +277,7 @@ def test_when_folding_falls_behind_the_rate_falls_and_the_backlog_is_bounded(tmp
     with socket.create_server(("127.0.0.1", 0)) as mute, running(burner):
         flags = ["--collector", f"http://127.0.0.1:{mute.getsockname()[1]}", "--workers", "1"]
         flags += ["--upload-timeout", "1h", "--recording-size", "1MiB", "--frequency", "199"]
-        with Agent(tmp_path, *flags) as agent:
+        with Agent(tmp_path, *flags, "--stacks", "dwarf") as agent:
             old = agent.perf_pid
             wait_for(lambda: agent.metric("frequency_hertz") < 199, "a lower rate")
             wait_for(lambda: agent.metric("dropped_files_total") >= 2, "files to be dropped")

@@ -21,7 +21,7 @@ from support.programs import BUILD, CLI, parse_folded, perfsnap, run, wait_for
 from support.snapshots import MS, SECOND
 from support.stages import NOBODY, Terminal, build_stages, by_stage, public_folder, staged
 
-pytestmark = pytest.mark.perf
+pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf]
 
 HOOK = BUILD / "bin/perfsnap-hook"
 FILES = ["flamegraph.html", "profile.folded", "profile.pb.gz"]
@@ -116,8 +116,8 @@ def test_spans_hold_their_own_stages_and_are_a_label(agent, collector, program, 
     assert inner["stage_b"] == pytest.approx(used / PERIOD, rel=0.35)
     pprof = tmp_path / "query b/profile.pb.gz"
     assert b"stage_b" in gzip.decompress(pprof.read_bytes())
-    timeline = page_data(tmp_path / "query b/flamegraph.html")["timeline"]
-    assert timeline["series"][0]["name"] == "gpu_utilization" and timeline["series"][0]["points"]
+    series = page_data(tmp_path / "query b/flamegraph.html")["series"][0]
+    assert series["name"] == "gpu_utilization" and series["points"]
 
     def asked(*command):
         return by_stage(parse_folded(perfsnap(*command).stdout), program)

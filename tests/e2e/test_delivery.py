@@ -13,7 +13,7 @@ from support.front import Front
 from support.programs import wait_for
 from support.small_disk import small_disk
 
-pytestmark = pytest.mark.perf
+pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf]
 
 DELIVERED, WAITING = "delivered_snapshots_total", "spool_snapshots"
 SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 11))]

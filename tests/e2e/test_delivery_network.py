@@ -15,7 +15,7 @@ from support.delivery import Sender, assert_accounted
 from support.front import HANG, LOSE_REPLY, RESET, Answer, Front
 from support.programs import wait_for
 
-pytestmark = pytest.mark.perf
+pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf]
 
 DELIVERED, FAILURES = "delivered_snapshots_total", "delivery_failures_total"
 HTML = {"Content-Type": "text/html"}

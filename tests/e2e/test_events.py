@@ -12,7 +12,7 @@ from support import bpf
 from support.agent import Agent, build_workload, write_script
 from support.programs import AGENT, CLI, parse_folded, perfsnap, run, running
 
-pytestmark = pytest.mark.perf
+pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf]
 
 HAS_PMU = "has a PMU" in run(CLI, "doctor", status=None).stdout if CLI.exists() else False
 without_pmu = pytest.mark.skipif(HAS_PMU, reason="this machine has a PMU")

@@ -20,7 +20,7 @@ from support.collector import EVER, Collector
 from support.programs import wait_for
 from support.snapshots import MS, SECOND
 
-pytestmark = pytest.mark.perf
+pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf]
 
 OTHER_LIBRARY = os.environ.get("TEST_ROCM_SMI")
 QUICKLY = ("--gpu-interval", "100ms")

@@ -14,7 +14,7 @@ from support.agent import Agent, build_workload, is_running
 from support.amd_sysfs import MODEL, AmdSysfs, reader_pid, write
 from support.programs import AGENT, ROOT, run, wait_for
 
-pytestmark = pytest.mark.perf
+pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf]
 
 NOBODY = 65534
 SENSOR = 'perfsnap_sensor_temperature_celsius{sensor="inlet, north=1"}'

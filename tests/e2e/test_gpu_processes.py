@@ -13,7 +13,7 @@ import pytest
 from support.amd_sysfs import COMPUTE_UNITS, MODEL, AmdSysfs, add_kfd_node, write
 from support.programs import running, wait_for
 
-pytestmark = pytest.mark.perf
+pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf]
 
 GIB = 2**30
 MEMORY, USE = "gpu_process_memory", "gpu_process_utilization"

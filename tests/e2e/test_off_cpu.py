@@ -17,7 +17,7 @@ from support.programs import AGENT, CLI, ROOT, perfsnap, run, running, wait_for
 from support.snapshots import MS, SECOND
 from support.waits import build_waits, figures, hung, kind, total, waits_of
 
-pytestmark = pytest.mark.perf
+pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf]
 
 PYTHON = "/usr/bin/python3"
 HUNG_PYTHON = ("train", "next_batch", "Loader.run", "Loader.fill")

@@ -11,7 +11,7 @@ from support.amd_sysfs import AmdSysfs
 from support.programs import wait_for
 from support.waits import build_waits, hung, waits_of
 
-pytestmark = pytest.mark.perf
+pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf]
 
 FLAGS = ["--gpu-interval", "100ms", "--interval", "500ms"]
 

@@ -20,7 +20,7 @@ from support.names import DEBIANS_GO
 from support.programs import AGENT, run, running, wait_for
 from support.snapshots import MS, SECOND
 
-pytestmark = pytest.mark.perf
+pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf]
 
 COPY = 1
 HERTZ = 499

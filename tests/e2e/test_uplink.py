@@ -13,7 +13,7 @@ from support.front import Front
 from support.programs import parse_folded, perfsnap, running, wait_for
 from support.snapshots import MS, SECOND
 
-pytestmark = pytest.mark.perf
+pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf]
 
 
 @pytest.fixture(scope="module")
