@@ -27,6 +27,8 @@ Counts = collections.Counter[str]
 # It waits until both profilers are ready.
 TWO_TO_THREE = "input(); from lib2to3.main import main; main('lib2to3.fixes')"
 
+# Near 1,000 Hz, many samples in a row could fall where the stopwatch compiles its next function.
+STOPWATCH_RATE = 1700
 # It spends each millisecond since the time that it is given in a function of that name.
 STOPWATCH = """
 import sys, time
@@ -117,7 +119,8 @@ def first_frames(folded: str, runs: int) -> list[int]:
 
 def start_in_record(perfsnap: Path, python: Path, runs: int) -> list[int]:
     """Each `record` has to examine the interpreter anew."""
-    record = [str(perfsnap), "record", "--no-inline", "-f", "folded", "--"]
+    record = [str(perfsnap), "record", "--no-inline", "-f", "folded"]
+    record += ["--frequency", str(STOPWATCH_RATE), "--"]
     outputs = [
         subprocess.run(record + stopwatch(python, run), capture_output=True, text=True).stdout
         for run in range(runs)
@@ -126,7 +129,8 @@ def start_in_record(perfsnap: Path, python: Path, runs: int) -> list[int]:
 
 
 def start_in_agent(build: Path, python: Path, runs: int, scratch: Path) -> list[int]:
-    command = [build / "bin/perfsnap-agent", "--state-dir", scratch / "state", "--frequency", 999]
+    command = [build / "bin/perfsnap-agent", "--state-dir", scratch / "state"]
+    command += ["--frequency", STOPWATCH_RATE]
     command += ["--output", scratch / "out", "--cpu-limit", 100, "--log-level", "error"]
     with subprocess.Popen(list(map(str, command))) as agent:
         try:
