@@ -368,8 +368,8 @@ bool gpu_join_spend(struct gpu_join *join, size_t steps, struct error *err)
 	join->steps += steps;
 	return !gpu_is_spent(join) ||
 	       error_set(err, EFBIG,
-			 "the GPUs' readings cut the samples into too many parts; ask for a "
-			 "shorter range or a narrower selector");
+			 "there are too many processes, or the GPUs' readings cut the samples into "
+			 "too many parts; ask for a shorter range or a narrower selector");
 }
 
 void gpu_join_choose(struct gpu_join *join, uint32_t job)

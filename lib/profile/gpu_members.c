@@ -3,6 +3,7 @@
 #include "profile/pod.h"
 
 #define MAX_GENERATIONS 64
+#define PARENT_STEPS 64 // The price of noting a parent, which bounds the memory too.
 
 uint32_t gpu_host_of(struct gpu_join *join, uint32_t labels)
 {
@@ -67,6 +68,8 @@ static void note_lineage(struct gpu_join *join, const struct profile_process *pr
 	uint32_t host = gpu_host_of(join, process->labels);
 	const char *rest = profile_text(join->from, process->ancestors);
 	uint32_t child = (uint32_t)process->pid, parent = (uint32_t)process->parent_pid;
+	size_t known = join->parents.count;
+	join->steps += strlen(rest);
 	for (int n = 0; parent && n < MAX_GENERATIONS; n++) {
 		map_put(&join->parents, gpu_key(host, child), parent);
 		char *end;
@@ -74,6 +77,7 @@ static void note_lineage(struct gpu_join *join, const struct profile_process *pr
 		parent = (uint32_t)strtoul(rest, &end, 10);
 		rest = end;
 	}
+	join->steps += (join->parents.count - known) * PARENT_STEPS;
 }
 
 void gpu_members_settle(struct gpu_join *join)
@@ -85,7 +89,8 @@ void gpu_members_settle(struct gpu_join *join)
 		stretches_unite(&member->turns);
 	}
 	vec_each(process, &join->from->processes)
-		note_lineage(join, process);
+		if (!gpu_is_spent(join))
+			note_lineage(join, process);
 }
 
 void gpu_members_clear(struct gpu_join *join)

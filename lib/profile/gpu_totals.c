@@ -158,6 +158,8 @@ static void explain(const struct gpu_join *join, const struct gpu_total *sum,
 	else
 		buf_printf(&text, "no %s was seen to hold a GPU",
 			   join->selector ? "job that matches the selector" : "process");
+	if (!(sum->held + sum->unread > 0) && result->end - result->start < SECOND)
+		buf_puts(&text, "; holders are read every --gpu-interval, so try a longer range");
 	if (sum->unread * SECOND >= MILLISECOND)
 		buf_printf(&text, "; another %s has no readings, and is left out",
 			   as_text(sum->unread).text);

@@ -177,6 +177,12 @@ def test_a_hole_is_neither_idle_nor_busy(tmp_path, length):
     assert done.stdout.splitlines()[1].split() == ["0.00028", "33.3%", ">25", "1", "1", "trainer"]
 
 
+def test_a_snapshot_too_short_to_have_a_holder_says_so(tmp_path):
+    made = windows(runs("trainer", 20), [use(0, (0, 4000)), holds(0, "trainer", 20)], 300)
+    store(tmp_path, made[:1])
+    assert "try a longer range" in perfsnap("top", tmp_path, "--gpu", "idle").stderr
+
+
 def test_the_threshold_is_the_least_that_is_busy(tmp_path):
     series = [use(0, (0, 1000), low=10), holds(0, "trainer", 20)]
     store(tmp_path, windows(runs("trainer", 20), series))
