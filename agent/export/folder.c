@@ -5,16 +5,15 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/mem.h"
 
 bool folder_each(int dir, void (*visit)(void *context, const char *name, const struct stat *status),
 		 void *context, struct error *err)
 {
-	SCOPED(fd_release) int fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	DIR *listing = listing_open(dir, ".");
 	if (!listing)
 		return error_set(err, errno, "list: %m");
-	fd_take(&fd);
 	for (struct dirent *entry; (errno = 0, entry = readdir(listing));) {
 		struct stat status;
 		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&

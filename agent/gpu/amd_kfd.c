@@ -30,21 +30,6 @@ struct share {
 	double bytes, busy_units, units;
 };
 
-static void dir_release(DIR **dir)
-{
-	if (*dir)
-		closedir(*dir);
-}
-
-static DIR *open_dir(int parent, const char *path)
-{
-	SCOPED(fd_release) int fd = openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-	if (dir)
-		fd_take(&fd);
-	return dir;
-}
-
 // Goes to the next entry whose name is a number.
 static bool next_number(DIR *dir, uint32_t *number)
 {
@@ -122,7 +107,7 @@ static void find_nodes(struct amd_kfd *kfd, const amd_card_list *cards)
 {
 	forget_holdings(kfd);
 	kfd->nodes.count = 0;
-	SCOPED(dir_release) DIR *nodes = open_dir(AT_FDCWD, KFD "/topology/nodes");
+	SCOPED(listing_release) DIR *nodes = listing_open(AT_FDCWD, KFD "/topology/nodes");
 	for (uint32_t number;
 	     kfd->nodes.count < AMD_KFD_MAX_NODES && next_number(nodes, &number);) {
 		int64_t id = read_number(dirfd(nodes), "%u/gpu_id", number); // 0 for a CPU.
@@ -142,7 +127,7 @@ static void find_queues(const struct amd_kfd *kfd, int processes, uint32_t pid,
 {
 	char path[32];
 	snprintf(path, sizeof(path), "%u/queues", pid);
-	SCOPED(dir_release) DIR *queues = open_dir(processes, path);
+	SCOPED(listing_release) DIR *queues = listing_open(processes, path);
 	uint32_t queue;
 	for (int seen = 0; seen < AMD_KFD_MAX_QUEUES && next_number(queues, &queue); seen++) {
 		int64_t id = read_number(dirfd(queues), "%u/gpuid", queue);
@@ -209,7 +194,7 @@ static void read_process(struct amd_kfd *kfd, int processes, uint32_t pid,
 
 int32_t amd_kfd_read(struct amd_kfd *kfd, const amd_card_list *cards, struct perfsnap_host *host)
 {
-	SCOPED(dir_release) DIR *processes = open_dir(AT_FDCWD, KFD "/proc");
+	SCOPED(listing_release) DIR *processes = listing_open(AT_FDCWD, KFD "/proc");
 	if (!processes)
 		return PERFSNAP_ABSENT;
 	int64_t now = clock_monotonic();

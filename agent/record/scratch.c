@@ -23,21 +23,6 @@ struct file_header {
 	uint64_t features[4];
 };
 
-static void listing_release(DIR **listing)
-{
-	if (*listing)
-		closedir(*listing);
-}
-
-static DIR *listing_open(int dir, const char *path)
-{
-	SCOPED(fd_release) int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-	if (listing)
-		fd_take(&fd);
-	return listing;
-}
-
 static void remove_files(int dir)
 {
 	SCOPED(listing_release) DIR *listing = listing_open(dir, ".");

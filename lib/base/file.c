@@ -101,14 +101,21 @@ bool file_make_dirs(const char *path, mode_t mode, struct error *err)
 	return true;
 }
 
+DIR *listing_open(int dir, const char *path)
+{
+	SCOPED(fd_release) int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	if (listing)
+		fd_take(&fd);
+	return listing;
+}
+
 // Whether closing the folder could take anything away from another user.
 static bool serves_others(int dir)
 {
-	SCOPED(fd_release) int fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	DIR *listing = listing_open(dir, ".");
 	if (!listing)
 		return true;
-	fd_take(&fd);
 	bool found = false;
 	for (const struct dirent *entry; !found && (entry = readdir(listing));) {
 		struct stat status;

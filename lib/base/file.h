@@ -1,6 +1,7 @@
 // Whole-file reads and writes. A `dir` is a folder's descriptor, or AT_FDCWD.
 #pragma once
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/types.h>
 
@@ -8,6 +9,15 @@
 
 // Fills descriptors 0 to 2 where they are closed, so that no file or socket gets our messages.
 void file_reserve_standard_fds(void);
+
+// Opens a folder for readdir(), with a position of its own. NULL means that errno is set.
+DIR *listing_open(int dir, const char *path);
+
+static inline void listing_release(DIR **listing)
+{
+	if (*listing)
+		closedir(*listing);
+}
 
 // Appends all that is left of fd. More than `limit` bytes fails with EFBIG.
 bool file_read_fd(int fd, size_t limit, struct buf *out, struct error *err);

@@ -46,11 +46,9 @@ static size_t name_length(const char *name, size_t size)
 
 static void read_threads(int dir, struct buf *text, struct arena *arena, process_reading *out)
 {
-	SCOPED(fd_release) int fd = openat(dir, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	DIR *listing = listing_open(dir, "task");
 	if (!listing)
 		return;
-	fd_take(&fd);
 	VEC(int32_t) tids = { 0 };
 	VEC(ProtobufCBinaryData) names = { 0 };
 	for (const struct dirent *entry; (entry = readdir(listing));) {
