@@ -12,7 +12,7 @@ tidy = printf '%s\n' $(1) | xargs -r -P$(JOBS) -I{} sh -c \
 
 .PHONY: lint lint-c lint-python lint-web format
 
-lint: test-setup
+lint: tools-setup
 	@$(MAKE) lint-c lint-python lint-web
 
 lint-c: $(PROTO_SOURCES)

@@ -6,7 +6,7 @@ UNIT_PROGRAMS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(UNIT_SOURCES))
 # Files of tests that run at once. Each agent sees the others' work too, so more gains little.
 TEST_JOBS ?= 2
 
-.PHONY: test test-slow test-setup test-programs
+.PHONY: test test-slow tools-setup test-setup test-programs
 
 $(VENV)/ready: tests/requirements.txt
 	@echo "setup: installing $< into $(VENV)"
@@ -23,9 +23,12 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/unit-support.a $(BUILD)/ag
 
 test-programs: all $(UNIT_PROGRAMS)
 
-test-setup:
-	@scripts/runtimes.sh & scripts/setup.sh build web run test && $(MAKE) $(VENV)/ready; \
-		status=$$?; wait $$! && exit $$status
+tools-setup:
+	@scripts/setup.sh build web run test
+	@$(MAKE) $(VENV)/ready
+
+test-setup: tools-setup
+	@scripts/runtimes.sh
 
 test: test-setup
 	@$(MAKE) -j$(JOBS) all
