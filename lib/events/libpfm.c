@@ -7,10 +7,11 @@
 #include "base/mem.h"
 
 #define SONAME "libpfm.so.4"
-#define EACH_FUNCTION(X)                                                                    \
-	X(initialize)                                                                       \
-	X(terminate) X(strerror) X(get_os_event_encoding) X(get_pmu_info) X(get_event_info) \
-		X(get_event_next) X(get_event_attr_info)
+// clang-format off
+#define EACH_FUNCTION(X) \
+	X(initialize) X(terminate) X(strerror) X(get_os_event_encoding) X(get_pmu_info) \
+	X(get_event_info) X(get_event_next) X(get_event_attr_info)
+// clang-format on
 
 struct libpfm {
 	void *library;

@@ -1,9 +1,9 @@
 #include "perfdata/header.h"
 
 #include <errno.h>
-#include <time.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <time.h>
 
 #define MAX_IDS (16 * 1000 * 1000)
 #define MISC_BUILD_ID_SIZE (1 << 15)

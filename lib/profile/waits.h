@@ -2,7 +2,8 @@
 //
 // A sample of the event is one wait, or the piece of one that falls in the profile's window. Its
 // time is when the piece began, its count how many like waits it stands for, and its weight the
-// nanoseconds of them all. The event's period is that of the CPU's samples, so that the two compare.
+// nanoseconds of them all. The event's period is that of the CPU's samples, so that the two
+// compare.
 #pragma once
 
 #define WAIT_EVENT "off_cpu"
