@@ -60,8 +60,9 @@ def live_file(agent):
 
 
 def test_a_killed_perf_is_replaced_and_its_file_salvaged(tmp_path, burner):
-    # Rings that are sized for a burst would still hold all of the samples.
-    with Agent(tmp_path, "--interval", "1h", "--frequency", "199", "--max-frequency", "0") as agent:
+    # Rings that are sized for a burst, or BPF's small samples, would leave nothing in the file.
+    flags = ["--interval=1h", "--frequency=199", "--max-frequency=0", "--stacks=dwarf"]
+    with Agent(tmp_path, *flags) as agent:
         old = agent.perf_pid
         # Only the first file starts with a header, so use a later one.
         os.kill(old, signal.SIGUSR2)

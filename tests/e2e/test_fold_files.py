@@ -241,12 +241,13 @@ def test_lost_records_are_counted_and_give_no_wrong_name(folder):
 
 
 def test_the_agent_reads_a_process_whose_records_were_lost(folder):
-    with Agent(folder / "agent", "--frequency=999", "--perf-timeout=2m", "--no-inline") as agent:
+    flags = ["--frequency=999", "--stack-size=1KiB"]  # So each ring has 1 MiB.
+    with Agent(folder / "agent", *flags, "--perf-timeout=2m", "--no-inline") as agent:
         perf = agent.perf_pid
         os.kill(perf, signal.SIGSTOP)
         try:
             pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]
-            run(*pinned, folder / "b", 1200)  # Its samples fill that CPU's buffer.
+            run(*pinned, folder / "b", 4000)  # Its samples fill that CPU's buffer.
             stack = contextlib.ExitStack()
             process = stack.enter_context(waiting(*pinned, folder / "a", 60000))
         finally:
