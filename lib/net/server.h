@@ -47,6 +47,7 @@ struct server_route {
 	// Also takes the token as the password of basic authentication, for clients that can send
 	// no other.
 	bool basic;
+	int role; // For accepts_token() to make sense of.
 };
 
 // Routes that point at the same one share it. A request that finds it full gets 429.

@@ -2,8 +2,10 @@
 #include <errno.h>
 
 #include "base/units.h"
+#include "profile/snapshot.h"
 #include "tools/collector/alerts.h"
 #include "tools/collector/query.h"
+#include "tools/collector/routes.h"
 
 static const char *given(const struct server_request *request, const char *name)
 {
@@ -25,7 +27,8 @@ static struct fleet_request read_request(const struct server_request *request)
 				       .timeout = given(request, "timeout") };
 }
 
-void api_trigger(void *context, const struct server_request *request, struct server_reply *reply)
+static void api_trigger(void *context, const struct server_request *request,
+			struct server_reply *reply)
 {
 	static const char *const names[] = { "last",	  "since",   "until",  "for",
 					     "frequency", "off_cpu", "select", "name",
@@ -38,8 +41,8 @@ void api_trigger(void *context, const struct server_request *request, struct ser
 		query_fail(request, reply, &err);
 }
 
-void api_alertmanager(void *context, const struct server_request *request,
-		      struct server_reply *reply)
+static void api_alertmanager(void *context, const struct server_request *request,
+			     struct server_reply *reply)
 {
 	static const char *const names[] = { "last",	"for",	  "frequency", "off_cpu",
 					     "timeout", "ignore", NULL };
@@ -54,7 +57,8 @@ void api_alertmanager(void *context, const struct server_request *request,
 		query_fail(request, reply, &err);
 }
 
-void api_poll(void *context, const struct server_request *request, struct server_reply *reply)
+static void api_poll(void *context, const struct server_request *request,
+		     struct server_reply *reply)
 {
 	struct collector *collector = context;
 	struct error err;
@@ -62,7 +66,7 @@ void api_poll(void *context, const struct server_request *request, struct server
 		query_fail(request, reply, &err);
 }
 
-void api_abandon_poll(void *context, const struct server_request *request)
+static void api_abandon_poll(void *context, const struct server_request *request)
 {
 	struct collector *collector = context;
 	fleet_abandon_poll(collector->fleet, request);
@@ -74,7 +78,8 @@ static bool read_id(const struct server_request *request, const char *name, int6
 	return text && units_parse_integer(text, id, &(struct error){ 0 });
 }
 
-void api_answer(void *context, const struct server_request *request, struct server_reply *reply)
+static void api_answer(void *context, const struct server_request *request,
+		       struct server_reply *reply)
 {
 	struct collector *collector = context;
 	int64_t session, order;
@@ -86,3 +91,14 @@ void api_answer(void *context, const struct server_request *request, struct serv
 	else
 		server_reply_line(reply, 410, "this answer is not awaited");
 }
+
+const struct server_route fleet_routes[] = {
+	{ "POST", "/api/v1/trigger", api_trigger, &trigger_lane, .role = ROLE_TRIGGER },
+	{ "POST", "/api/v1/alertmanager", api_alertmanager, &trigger_lane, .max_body = 4 * MIB,
+	  .role = ROLE_TRIGGER },
+	{ "POST", "/api/v1/uplink/poll", api_poll, .max_body = 256 * KIB,
+	  .abandon = api_abandon_poll, .role = ROLE_UPLOAD },
+	{ "POST", "/api/v1/uplink/answer", api_answer, &answer_lane, .max_body = SNAPSHOT_MAX_BYTES,
+	  .role = ROLE_UPLOAD },
+	{ 0 },
+};

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "base/log.h"
+#include "tools/collector/api.h"
 #include "tools/collector/json.h"
 #include "tools/collector/query.h"
 

@@ -1,5 +1,6 @@
 // The merged profile, in any output format.
 #include "profile/output.h"
+#include "tools/collector/api.h"
 #include "tools/collector/query.h"
 
 // Folded text spells out every stack, so it can be far larger than the profile behind it.

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "tools/collector/api.h"
 #include "tools/collector/json.h"
 #include "tools/collector/query.h"
 

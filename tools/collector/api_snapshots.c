@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "profile/snapshot.h"
+#include "tools/collector/api.h"
 #include "tools/collector/json.h"
 #include "tools/collector/query.h"
 

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "profile/waiting.h"
+#include "tools/collector/api.h"
 #include "tools/collector/json.h"
 #include "tools/collector/query.h"
 

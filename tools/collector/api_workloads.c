@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "profile/gpu_table.h"
+#include "tools/collector/api.h"
 #include "tools/collector/json.h"
 #include "tools/collector/query.h"
 

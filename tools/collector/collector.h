@@ -1,4 +1,4 @@
-// What every handler gets as its context, and the handlers. docs/api.md describes each route.
+// What every handler gets as its context.
 #pragma once
 
 #include <stdatomic.h>
@@ -28,16 +28,8 @@ struct page_file {
 };
 
 extern const struct page_file page_files[]; // Linked into the program by mk/web.mk.
-extern const struct server_route collector_routes[];
 
 bool collector_accepts_token(void *context, const struct server_route *route, const char *token);
 
 typedef void collector_handler(void *context, const struct server_request *request,
 			       struct server_reply *reply);
-
-collector_handler api_upload, api_snapshots, api_snapshot;
-collector_handler api_profile, api_flamegraph, api_timeline, api_series, api_workloads;
-collector_handler api_named, api_remove_named;
-collector_handler api_trigger, api_alertmanager, api_poll, api_answer;
-
-void api_abandon_poll(void *context, const struct server_request *request);

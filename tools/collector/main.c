@@ -12,6 +12,7 @@
 #include "net/token.h"
 #include "tools/collector/alerts.h"
 #include "tools/collector/collector.h"
+#include "tools/collector/routes.h"
 
 #define MAX_CONNECTIONS 16384
 #define OTHER_DESCRIPTORS 128 // For the store, the event loop, and connections that are closing.
@@ -104,8 +105,9 @@ static int serve(const struct settings *s, struct collector *collector, const si
 		return EXIT_FAILURE;
 	collector->alerts = alerts_create(collector->fleet, collector->store);
 
+	SCOPED(mem_release) struct server_route *routes = routes_create();
 	struct server_config config = {
-		.routes = collector_routes,
+		.routes = routes,
 		.context = collector,
 		.accepts_token = s->token_file ? collector_accepts_token : NULL,
 		.anonymous = s->allow_anonymous,
@@ -163,24 +165,15 @@ int main(int argc, char **argv)
 	SCOPED(mem_release) char *folder = default_folder();
 	struct settings s = {
 		.listen = "127.0.0.1:7447",
-		.store = { folder, .retention = 7 * DAY, .max_bytes = 10 * GIB,
-			   .max_named_bytes = GIB },
 		.log_level = LOG_LEVEL_INFO,
 	};
+	store_config_init(&s.store, folder);
 	struct collector collector = { .page = page_files,
 				       .query_memory = 512 * MIB,
 				       .query_timeout = MINUTE };
 	const struct option_spec flags[] = {
 		{ "listen", OPTION_TEXT, &s.listen, "HOST:PORT",
 		  "where to listen; port 0 takes any free one" },
-		{ "data", OPTION_TEXT, &s.store.folder, "DIR", "the folder of the database" },
-		{ "retention", OPTION_DURATION, &s.store.retention, "D",
-		  "how long a snapshot is kept after it arrives", .min = SECOND },
-		{ "retention-size", OPTION_SIZE, &s.store.max_bytes, "SIZE",
-		  "past this size, the oldest snapshots are removed", .min = MIB },
-		{ "named-size", OPTION_SIZE, &s.store.max_named_bytes, "SIZE",
-		  "named snapshots never age; past this size, the oldest are removed",
-		  .min = 64 * KIB },
 		{ "token-file", OPTION_TEXT, &s.token_file, "FILE",
 		  "the bearer token that clients must send" },
 		{ "allow-anonymous", OPTION_SWITCH, &s.allow_anonymous, NULL,
@@ -200,7 +193,9 @@ int main(int argc, char **argv)
 		  .choices = log_level_names },
 		{ 0 },
 	};
-	struct options options = { .usage = usage, .tables = { flags }, .daemon = true };
+	struct options options = { .usage = usage,
+				   .tables = { flags, s.store.table, s.store.clickhouse.table },
+				   .daemon = true };
 	int status;
 	if (options_parse(&options, argc, argv, &status)) {
 		options_start_logging(&options, s.log_format, s.log_level);

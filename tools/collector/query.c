@@ -233,6 +233,14 @@ struct profile *query_merge(const struct query *query, struct error *err)
 	return NULL;
 }
 
+struct profile *query_merge_widest(const struct query *query, size_t max_nodes, struct error *err)
+{
+	(void)max_nodes;
+	struct query timeless = *query;
+	timeless.view.drop_times = timeless.view.drop_series = true;
+	return query_merge(&timeless, err);
+}
+
 struct outlining {
 	const struct query *query;
 	struct merge *merge;

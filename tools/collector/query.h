@@ -14,6 +14,16 @@ struct query {
 	const char *name; // Of the named snapshots to read instead of the regular ones, or NULL.
 	int64_t now; // Wall clock.
 	int64_t deadline; // Monotonic.
+
+	// What the answer can do without. A long range is cheap only if both are set, since only
+	// then can it be read from rollups. The selector may be about any label either way.
+
+	// The labels that are wanted besides `process`, with commas between: "" for none, "*" for
+	// all but pid, tid and thread. NULL keeps everything.
+	const char *keep;
+	// For outlines: times may be rounded down to a multiple of this. 0 keeps them exact. For
+	// query_merge(), set view.drop_times and view.drop_series instead.
+	int64_t step;
 };
 
 // Writes the body, which is JSON unless it says otherwise. err->code picks the status: EINVAL 400,
@@ -50,6 +60,11 @@ static inline int64_t query_until(const struct query *query)
 
 // The snapshots, merged through the view. NULL means *err is set.
 struct profile *query_merge(const struct query *query, struct error *err);
+
+// The same without times, for a flame graph of `max_nodes` that is rooted at the labels to keep.
+// Narrower callees may be replaced with the marker frame QUERY_NARROW.
+#define QUERY_NARROW "[other]"
+struct profile *query_merge_widest(const struct query *query, size_t max_nodes, struct error *err);
 
 // Like store_scan(), but each profile has been through the view's range and selector, and has no
 // stacks.

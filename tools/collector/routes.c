@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/metrics.h"
 #include "net/token.h"
-#include "profile/snapshot.h"
 #include "tools/collector/json.h"
+#include "tools/collector/routes.h"
 
 #define PREFIX "perfsnap_collector"
 #define PAGE_POLICY                                                                 \
@@ -116,27 +116,12 @@ static void serve_metrics(void *context, const struct server_request *request,
 }
 
 // A fleet's agents all send at the same instant, so uploads have a long queue.
-static const struct server_lane uploads = { .threads = 2, .queue = 2048 };
-static const struct server_lane queries = { .threads = 3, .queue = 32 };
-static const struct server_lane triggers = { .threads = 1, .queue = FLEET_MAX_TRIGGERS };
-static const struct server_lane answers = { .threads = 2, .queue = 8192 };
+const struct server_lane upload_lane = { .threads = 2, .queue = 2048 };
+const struct server_lane query_lane = { .threads = 3, .queue = 32 };
+const struct server_lane trigger_lane = { .threads = 1, .queue = FLEET_MAX_TRIGGERS };
+const struct server_lane answer_lane = { .threads = 2, .queue = 8192 };
 
-const struct server_route collector_routes[] = {
-	{ "POST", "/api/v1/snapshots", api_upload, &uploads, .max_body = SNAPSHOT_MAX_BYTES },
-	{ "GET", "/api/v1/snapshots", api_snapshots, &queries },
-	{ "GET", "/api/v1/snapshot", api_snapshot, &queries },
-	{ "GET", "/api/v1/profile", api_profile, &queries },
-	{ "GET", "/api/v1/flamegraph", api_flamegraph, &queries },
-	{ "GET", "/api/v1/timeline", api_timeline, &queries },
-	{ "GET", "/api/v1/series", api_series, &queries },
-	{ "GET", "/api/v1/workloads", api_workloads, &queries },
-	{ "GET", "/api/v1/named", api_named, &queries },
-	{ "DELETE", "/api/v1/named", api_remove_named, &queries },
-	{ "POST", "/api/v1/trigger", api_trigger, &triggers },
-	{ "POST", "/api/v1/alertmanager", api_alertmanager, &triggers, .max_body = 4 * MIB },
-	{ "POST", "/api/v1/uplink/poll", api_poll, .max_body = 256 * KIB,
-	  .abandon = api_abandon_poll },
-	{ "POST", "/api/v1/uplink/answer", api_answer, &answers, .max_body = SNAPSHOT_MAX_BYTES },
+static const struct server_route own_routes[] = {
 	{ "GET", "/api/v1/status", serve_status },
 	{ "GET", "/metrics", serve_metrics },
 	{ "GET", "/healthz", serve_health, .open = true },
@@ -147,3 +132,15 @@ const struct server_route collector_routes[] = {
 	{ "GET", "/icon.svg", serve_page, .open = true },
 	{ 0 },
 };
+
+struct server_route *routes_create(void)
+{
+	const struct server_route *const tables[] = { query_routes, view_routes, diff_routes,
+						      fleet_routes, own_routes };
+	VEC(struct server_route) all = { 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+		for (const struct server_route *route = tables[i]; route->path; route++)
+			vec_push(&all, *route);
+	vec_push(&all, (struct server_route){ 0 });
+	return all.items;
+}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "tools/collector/store/clickhouse/config.h"
 
 // Of memory, to decode one snapshot. What is stored was accepted under this limit.
 #define STORE_MAX_DECODED (512 * MIB)
@@ -16,7 +17,12 @@ struct store_config {
 	// Named snapshots, which are those that have a name and are not regular, never age. The
 	// oldest go when together they pass this, or half of max_bytes.
 	int64_t max_named_bytes;
+	struct clickhouse_config clickhouse;
+	struct option_spec table[8];
 };
+
+// The defaults, and the flags that change them. *config must then stay put.
+void store_config_init(struct store_config *config, const char *folder);
 
 // Creates the folder if need be, and holds it against other collectors. NULL means *err is set.
 struct store *store_open(const struct store_config *config, struct error *err);
@@ -77,6 +83,26 @@ bool store_scan_named(struct store *store, const char *name, int64_t since, int6
 bool store_named_range(struct store *store, const char *name, int64_t *start, int64_t *end,
 		       struct error *err);
 bool store_remove_named(struct store *store, const char *name, struct error *err);
+
+#define STORE_MAX_NOTE (64 * MIB)
+
+// A small thing that collectors keep, or tell each other. A later one with its topic and key takes
+// its place. The pointers of one that is visited last while the visitor runs.
+struct store_note {
+	const char *topic, *key;
+	int64_t written, expires; // Wall clock. Of two, the later written holds.
+	const void *data;
+	size_t size;
+};
+
+typedef bool store_note_visitor(void *context, const struct store_note *note, struct error *err);
+
+// On success it is durable, and every collector sees it.
+bool store_put_note(struct store *store, const struct store_note *note, struct error *err);
+// Visits those that have not expired by `now`, in order of their keys.
+bool store_list_notes(struct store *store, const char *topic, int64_t now,
+		      store_note_visitor *visit, void *context, struct error *err);
+bool store_is_shared(const struct store *store); // Whether other collectors may be using it.
 
 struct store_status {
 	int64_t snapshots, bytes;

@@ -1,0 +1,5 @@
+#include "tools/collector/routes.h"
+
+const struct server_route view_routes[] = {
+	{ 0 },
+};
