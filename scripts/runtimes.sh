@@ -1,9 +1,17 @@
 #!/bin/bash
-# Installs the language runtimes that the tests profile, from conda-forge into build/runtimes. Each
-# line of scripts/runtimes/*.txt is the name of a folder and the packages that go in it.
+# Installs programs that the tests need, from conda-forge into build/runtimes. Each line of a list is
+# the name of a folder and the packages that go in it. With no arguments it takes the lists of
+# `make test`, scripts/runtimes/*.txt; a NAME stands for scripts/runtimes/slow/NAME.txt.
 set -euo pipefail
-lists=$(dirname "$0")/runtimes
+folder=$(dirname "$0")/runtimes
 into=$PWD/build/runtimes
+
+lists=()
+for name in "$@"; do
+	lists+=("$folder/slow/$name.txt")
+	[[ -f ${lists[-1]} ]] || { echo "setup: there is no ${lists[-1]}" >&2 && exit 2; }
+done
+((${#lists[@]})) || lists=("$folder"/*.txt)
 
 if ! command -v micromamba >/dev/null; then
 	echo "setup: micromamba is not installed, so tests of conda-forge's runtimes will skip" >&2
@@ -20,4 +28,4 @@ while read -r name packages; do
 		--override-channels --channel conda-forge --prefix "$into/$name" "${wanted[@]}" \
 		>/dev/null </dev/null
 	echo "$packages" >"$into/$name/ready"
-done < <(cat "$lists"/*.txt)
+done < <(cat "${lists[@]}")
