@@ -12,7 +12,7 @@
 
 struct client {
 	struct url url;
-	char *socket_path;
+	char *socket_path, *user, *flag_prefix;
 	struct token *token;
 	CURL *easy;
 	CURLM *multi; // Holds the connection, and can be woken from another thread.
@@ -21,9 +21,12 @@ struct client {
 };
 
 struct transfer {
+	CURL *easy;
+	const struct client_request *request;
 	struct client_reply *reply;
+	struct error *err;
 	size_t max_reply;
-	bool too_large;
+	bool too_large, stopped; // By max_reply, and by on_piece.
 	curl_off_t moved; // Bytes of body, both ways.
 	int64_t moved_at;
 };
@@ -33,10 +36,24 @@ static void start_curl(void)
 	curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
+static int status_of(CURL *easy)
+{
+	long status = 0;
+	curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+	return (int)status;
+}
+
 static size_t on_body(char *data, size_t size, size_t count, void *context)
 {
 	struct transfer *transfer = context;
+	const struct client_request *request = transfer->request;
 	size *= count;
+	if (size && request->on_piece && status_of(transfer->easy) / 100 == 2) {
+		transfer->stopped =
+			!request->on_piece(request->context, (uint8_t *)data, size, transfer->err);
+		transfer->moved_at = clock_monotonic(); // Its own time is not the server's silence.
+		return transfer->stopped ? 0 : size;
+	}
 	transfer->too_large = size > transfer->max_reply - transfer->reply->body.size;
 	if (transfer->too_large)
 		return 0;
@@ -108,10 +125,13 @@ static bool configure(struct client *client, const struct client_config *config,
 {
 	if (!client_config_check(config, err))
 		return false;
+	client->flag_prefix = mem_string(config->flag_prefix ? config->flag_prefix : "");
+	client->user = config->user ? mem_string(config->user) : NULL;
 	if (config->token_file && client->url.has_credentials)
-		return error_set(err, EINVAL, "give --token-file or a user in the URL, not both");
+		return error_set(err, EINVAL, "give --%stoken-file or a user in the URL, not both",
+				 client->flag_prefix);
 	if (config->token_file && !(client->token = token_create(config->token_file, err)))
-		return error_wrap(err, "--token-file");
+		return error_wrap(err, "--%stoken-file", client->flag_prefix);
 	configure_tls(client->easy, config);
 	configure_proxy(client->easy, &client->url);
 	return true;
@@ -147,6 +167,8 @@ void client_destroy(struct client *client)
 	token_destroy(client->token);
 	url_deinit(&client->url);
 	free(client->socket_path);
+	free(client->user);
+	free(client->flag_prefix);
 	free(client);
 }
 
@@ -189,17 +211,21 @@ static bool list_headers(struct client *client, const struct client_request *req
 	    !add_header(headers, "Content-Type: ", request->content_type, err))
 		return false;
 	SCOPED(mem_release) char *token = client->token ? token_copy(client->token) : NULL;
-	return !token || add_header(headers, "Authorization: Bearer ", token, err);
+	if (!client->user)
+		return !token || add_header(headers, "Authorization: Bearer ", token, err);
+	curl_easy_setopt(client->easy, CURLOPT_USERNAME, client->user);
+	curl_easy_setopt(client->easy, CURLOPT_PASSWORD, token);
+	return true;
 }
 
 // A server tells of a refused client certificate only by a TLS alert, which has no code of its own.
-static const char *hint(CURLcode code, const char *detail)
+static const char *flag_to_blame(CURLcode code, const char *detail)
 {
 	if (code == CURLE_PEER_FAILED_VERIFICATION)
-		return " (see --ca-file)";
+		return "ca-file";
 	const char *alert = strstr(detail, " alert ");
 	bool about_ours = alert && (strstr(alert, "certificate") || strstr(alert, "unknown ca"));
-	return about_ours || code == CURLE_SSL_CERTPROBLEM ? " (see --cert-file)" : "";
+	return about_ours || code == CURLE_SSL_CERTPROBLEM ? "cert-file" : NULL;
 }
 
 static bool explain(const struct client *client, CURLcode code, struct error *err)
@@ -216,9 +242,11 @@ static bool explain(const struct client *client, CURLcode code, struct error *er
 		return error_set(err, ECONNREFUSED, "the proxy's address is invalid or unknown");
 	int kind = code == CURLE_OPERATION_TIMEDOUT ? ETIMEDOUT : sent ? EIO : ECONNREFUSED;
 	bool quotes_url = strstr(client->detail, "://") != NULL;
-	return error_set(err, kind, "%s%s",
-			 *client->detail && !quotes_url ? client->detail : curl_easy_strerror(code),
-			 hint(code, client->detail));
+	const char *why =
+		*client->detail && !quotes_url ? client->detail : curl_easy_strerror(code);
+	const char *flag = flag_to_blame(code, client->detail);
+	return flag ? error_set(err, kind, "%s (see --%s%s)", why, client->flag_prefix, flag)
+		    : error_set(err, kind, "%s", why);
 }
 
 static bool drive(struct client *client, struct transfer *transfer, int64_t stall,
@@ -240,6 +268,8 @@ static bool drive(struct client *client, struct transfer *transfer, int64_t stal
 		curl_multi_poll(client->multi, NULL, 0, (int)(MIN(left, MINUTE) / MILLISECOND) + 1,
 				NULL);
 	}
+	if (transfer->stopped)
+		return false;
 	if (transfer->too_large)
 		return error_set(err, EFBIG, "the reply is larger than %s",
 				 units_size((int64_t)transfer->max_reply).text);
@@ -249,25 +279,23 @@ static bool drive(struct client *client, struct transfer *transfer, int64_t stal
 	return result == CURLE_OK || explain(client, result, err);
 }
 
-// It lasts until the next call.
-static const char *find_header(CURL *easy, const char *name)
+const char *client_header(const struct client *client, const char *name)
 {
 	struct curl_header *header;
-	bool found = curl_easy_header(easy, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK;
-	return found ? header->value : "";
+	CURLHcode code =
+		curl_easy_header(client->easy, name, 0, CURLH_HEADER | CURLH_TRAILER, -1, &header);
+	return code == CURLHE_OK ? header->value : "";
 }
 
-static void read_head(CURL *easy, struct client_reply *reply)
+static void read_head(const struct client *client, struct client_reply *reply)
 {
-	long status = 0;
-	curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
-	reply->status = (int)status;
+	reply->status = status_of(client->easy);
 	text_copy(reply->content_type, sizeof(reply->content_type),
-		  find_header(easy, "Content-Type"));
+		  client_header(client, "Content-Type"));
 	// A date is by the server's clock, which may not agree with ours.
-	time_t date = curl_getdate(find_header(easy, "Date"), NULL);
+	time_t date = curl_getdate(client_header(client, "Date"), NULL);
 	int64_t now = date > 0 && date < INT64_MAX / SECOND ? date * SECOND : clock_wall();
-	reply->retry_after = client_parse_retry_after(find_header(easy, "Retry-After"), now);
+	reply->retry_after = client_parse_retry_after(client_header(client, "Retry-After"), now);
 }
 
 bool client_send(struct client *client, const struct client_request *request,
@@ -280,7 +308,10 @@ bool client_send(struct client *client, const struct client_request *request,
 	SCOPED(buf_deinit) struct buf address = { 0 };
 	url_append(&client->url, request->path ? request->path : "", request->query, &address);
 	struct transfer transfer = {
+		.easy = client->easy,
+		.request = request,
 		.reply = reply,
+		.err = err,
 		.max_reply = request->max_reply ? request->max_reply : CLIENT_DEFAULT_MAX_REPLY,
 		.moved_at = clock_monotonic(),
 	};
@@ -293,6 +324,7 @@ bool client_send(struct client *client, const struct client_request *request,
 	curl_easy_setopt(easy, CURLOPT_XFERINFODATA, &transfer);
 	curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS,
 			 request->timeout ? (long)MAX(request->timeout / MILLISECOND, 1) : 0L);
+	curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
 	if (request->content_type) {
 		curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size);
 		curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body ? request->body : "");
@@ -305,8 +337,8 @@ bool client_send(struct client *client, const struct client_request *request,
 	curl_multi_add_handle(client->multi, easy);
 	bool ok = drive(client, &transfer, request->stall ? request->stall : CLIENT_DEFAULT_STALL,
 			err);
-	if (ok || transfer.too_large)
-		read_head(easy, reply);
+	if (ok || transfer.too_large || transfer.stopped)
+		read_head(client, reply);
 	curl_multi_remove_handle(client->multi, easy);
 	// Closing a connection later may report progress, and the transfer is gone by then.
 	curl_easy_setopt(easy, CURLOPT_NOPROGRESS, 1L);

@@ -14,6 +14,8 @@
 // others for each connection.
 struct client_config {
 	const char *token_file, *ca_file, *cert_file, *key_file;
+	const char *user; // Not a path. The token is then this user's password, for basic auth.
+	const char *flag_prefix; // For messages: "parca-" names --parca-ca-file. NULL is as "".
 };
 
 #define CLIENT_OPTION_ROWS 5 // The closing row included.
@@ -51,6 +53,11 @@ struct client_request {
 	int64_t timeout; // For all of it; 0 is none.
 	int64_t stall; // The longest time in which no byte moves; 0 is CLIENT_DEFAULT_STALL.
 	size_t max_reply; // Bytes of body, once decompressed; 0 is CLIENT_DEFAULT_MAX_REPLY.
+	const char *method; // In place of GET or POST, such as "PUT" or "DELETE"; but not "HEAD".
+	// If set, it gets the body of a 2xx reply as it arrives, in pieces of any size and with no
+	// limit. Other replies are kept as usual. Returning false ends the request with its error.
+	bool (*on_piece)(void *context, const uint8_t *data, size_t size, struct error *err);
+	void *context;
 };
 
 struct client_reply {
@@ -65,9 +72,12 @@ void client_reply_deinit(struct client_reply *reply);
 // Blocks. It is true when a whole reply came, whatever its status. *reply must be all zeros or an
 // earlier reply, and needs client_reply_deinit() either way. err->code is ECANCELED, ETIMEDOUT,
 // ECONNREFUSED (nothing was sent: no such host, no listener, or TLS failed), EFBIG (past max_reply;
-// the status is set), EINVAL or EIO.
+// the status is set), EINVAL, EIO, or what on_piece set.
 bool client_send(struct client *client, const struct client_request *request,
 		 struct client_reply *reply, struct error *err);
+
+// A header or trailer of the last reply, or "". It lasts until the next call on the client.
+const char *client_header(const struct client *client, const char *name);
 
 // Whether the status is 2xx. If not, *err has it and the start of what the server said.
 bool client_reply_check(const struct client *client, const struct client_reply *reply,

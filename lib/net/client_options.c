@@ -19,24 +19,29 @@ void client_options(struct client_config *config, struct option_spec table[CLIEN
 	memcpy(table, rows, sizeof(rows));
 }
 
-static bool check_readable(const char *flag, const char *path, struct error *err)
+static bool check_readable(const char *prefix, const char *flag, const char *path,
+			   struct error *err)
 {
 	struct stat status;
 	if (!path)
 		return true;
 	if (stat(path, &status) != 0 || faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) != 0)
-		return error_set(err, errno, "%s: read %s: %m", flag, path);
+		return error_set(err, errno, "--%s%s: read %s: %m", prefix, flag, path);
 	if (S_ISDIR(status.st_mode))
-		return error_set(err, EISDIR, "%s: %s is a folder", flag, path);
+		return error_set(err, EISDIR, "--%s%s: %s is a folder", prefix, flag, path);
 	return true;
 }
 
 bool client_config_check(const struct client_config *config, struct error *err)
 {
+	const char *prefix = config->flag_prefix ? config->flag_prefix : "";
 	if (config->key_file && !config->cert_file)
-		return error_set(err, EINVAL, "--key-file needs --cert-file");
-	return check_readable("--token-file", config->token_file, err) &&
-	       check_readable("--ca-file", config->ca_file, err) &&
-	       check_readable("--cert-file", config->cert_file, err) &&
-	       check_readable("--key-file", config->key_file, err);
+		return error_set(err, EINVAL, "--%skey-file needs --%scert-file", prefix, prefix);
+	if (config->user && !config->token_file)
+		return error_set(err, EINVAL, "--%suser needs --%stoken-file, with the password",
+				 prefix, prefix);
+	return check_readable(prefix, "token-file", config->token_file, err) &&
+	       check_readable(prefix, "ca-file", config->ca_file, err) &&
+	       check_readable(prefix, "cert-file", config->cert_file, err) &&
+	       check_readable(prefix, "key-file", config->key_file, err);
 }

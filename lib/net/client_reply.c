@@ -23,7 +23,7 @@ int64_t client_parse_retry_after(const char *value, int64_t now)
 	return MIN(MAX(seconds, 0), DAY / SECOND) * SECOND;
 }
 
-// The "error" of a JSON object, or else the start of a body that is not a web page.
+// The "error" or "message" of a JSON object, or else the start of a body that is not a web page.
 static void append_excerpt(struct buf *out, const struct client_reply *reply)
 {
 	const char *text = (const char *)reply->body.data;
@@ -32,6 +32,8 @@ static void append_excerpt(struct buf *out, const struct client_reply *reply)
 		return;
 	json_t *root = size <= 64 * KIB ? json_loadb(text, size, 0, NULL) : NULL;
 	const char *message = json_string_value(json_object_get(root, "error"));
+	if (!message)
+		message = json_string_value(json_object_get(root, "message"));
 	if (message) {
 		text = message;
 		size = strlen(message);

@@ -205,6 +205,40 @@ TEST(bad_replies)
 	}
 }
 
+static bool take_until_stop(void *context, const uint8_t *data, size_t size, struct error *err)
+{
+	buf_append(context, data, size);
+	return !strstr(buf_text(context), "stop") || error_set(err, EPIPE, "enough");
+}
+
+TEST(a_good_reply_may_come_in_pieces_and_be_left_unfinished)
+{
+	temp_folder_write("token", "s3cret");
+	struct peer peer = { { "HTTP/1.1 410 Gone\r\nContent-Length: 3\r\n\r\nold",
+			       "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nA: b\r\n\r\n"
+			       "3\r\ngo \r\n4\r\nstop\r\n" } };
+	struct client *client =
+		open_client(&peer, "", "", &(struct client_config){ "token", .user = "me" });
+	start(&peer);
+	SCOPED(client_reply_deinit) struct client_reply reply = { 0 };
+	SCOPED(buf_deinit) struct buf taken = { 0 };
+	struct client_request request = { "/", .method = "DELETE", .max_reply = 3,
+					  .on_piece = take_until_stop, .context = &taken };
+	struct error err;
+	assert_true(client_send(client, &request, &reply, &err));
+	assert_string_equal(buf_text(&reply.body), "old");
+	request.method = NULL;
+	assert_false(client_send(client, &request, &reply, &err));
+	assert_int_equal(err.code, EPIPE);
+	assert_int_equal(reply.status, 200);
+	assert_string_equal(client_header(client, "a"), "b");
+	assert_string_equal(buf_text(&taken), "go stop");
+	SCOPED(mem_release) char *heard = finish(&peer, client);
+	assert_true(text_starts_with(heard, "DELETE / HTTP"));
+	assert_contains(heard, "GET / HTTP");
+	assert_contains(heard, "Authorization: Basic bWU6czNjcmV0\r\n");
+}
+
 TEST(unix_sockets)
 {
 	struct error err;
@@ -255,6 +289,7 @@ int main(void)
 		cmocka_unit_test(posts_and_gets_on_one_connection_with_the_current_token),
 		cmocka_unit_test(a_redirect_is_a_failure_and_a_password_is_sent_but_not_shown),
 		cmocka_unit_test(bad_replies),
+		cmocka_unit_test(a_good_reply_may_come_in_pieces_and_be_left_unfinished),
 		cmocka_unit_test(unix_sockets),
 		cmocka_unit_test(bad_flags_are_named),
 	};
