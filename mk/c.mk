@@ -19,7 +19,7 @@ COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) $(SANITIZERS) -pthread -MD
 LINK = $(CC) $(CFLAGS) $(SANITIZERS) -pthread -Wl,--as-needed,--gc-sections,-z,relro,-z,now \
 	$(LDFLAGS)
 LIBS := -lprotobuf-c -lzstd -lz -llzma -lxxhash -ldw -lelf -liberty -lseccomp -ljansson -lcurl \
-	-lmicrohttpd -lsqlite3 -lpcre2-8 -lbpf -lm
+	-lmicrohttpd -lgnutls -lsqlite3 -lpcre2-8 -lbpf -lm
 
 sources = $(sort $(shell find $(1) -name '*.c' ! -name main.c ! -name '*.bpf.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))

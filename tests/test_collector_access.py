@@ -1,7 +1,9 @@
 """Who may talk to the collector, and how it starts."""
 
+import gzip
 import json
 import signal
+import ssl
 
 import pytest
 
@@ -73,9 +75,33 @@ def test_tls(tmp_path):
         assert collector.folded("--since", EVER) == fleet.stacks_of([snapshot])
         assert "certificate" in perfsnap("query", "--collector", collector.url, status=1).stderr
 
+        def served():
+            return ssl.get_server_certificate(("127.0.0.1", collector.port))
+
+        first, renewed = certificate.read_text(), make_certificate(tmp_path, "renewed")
+        renewed[0].replace(certificate)
+        assert served() == first and "keeping the last certificate" in collector.log
+        renewed[1].replace(key)
+        assert served() == certificate.read_text() != first
+
     flags[-1] = make_certificate(tmp_path, "other")[1]
     done = run(COLLECTOR, "--listen", "127.0.0.1:0", "--data", tmp_path, *flags, status=1)
     assert "belong together" in done.stderr
+
+
+def test_a_large_reply_is_compressed_for_those_who_accept_it(tmp_path):
+    with Collector(tmp_path) as collector:
+        collector.store(fleet.bulky(0, 50_000))
+
+        def fetch(accepted, route="flamegraph", **more):
+            headers = {"Accept-Encoding": accepted}
+            return collector.request(f"/api/v1/{route}", headers=headers, since=EVER, **more)
+
+        plain, packed = fetch("identity"), fetch("br, GZIP;q=0.5")
+        assert packed.headers["Content-Encoding"] == "gzip"
+        assert gzip.decompress(packed.body) == plain.body and len(packed.body) < len(plain.body)
+        for reply in plain, fetch("gzip; q=0"), fetch("gzip", "profile", format="pprof"):
+            assert reply.status == 200 and "Content-Encoding" not in reply.headers
 
 
 @pytest.mark.root

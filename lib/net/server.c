@@ -9,6 +9,7 @@
 #include "base/metrics.h"
 #include "base/text.h"
 #include "net/listen.h"
+#include "net/server_tls.h"
 
 #define LAST_REPLIES (5 * SECOND)
 #define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
@@ -60,6 +61,7 @@ PRINTF(2, 0) static void log_library(void *context, const char *fmt, va_list arg
 static void *serve(void *context)
 {
 	struct server *server = context;
+	server_tls_use(server->tls);
 	while (!server->stopping || server->suspended)
 		loop_turn(server->loop);
 	for (int64_t deadline = clock_monotonic() + LAST_REPLIES;
@@ -88,10 +90,18 @@ static bool start_lanes(struct server *server, struct error *err)
 	return true;
 }
 
+static bool start_tls(struct server *server, struct error *err)
+{
+	const struct server_config *config = &server->config;
+	return !config->tls_certificate_file ||
+	       (server->tls =
+			server_tls_create(config->tls_certificate_file, config->tls_key_file, err));
+}
+
 static bool start_daemon(struct server *server, int fd, struct error *err)
 {
 	const struct server_config *config = &server->config;
-	bool tls = config->tls_certificate != NULL;
+	bool tls = server->tls;
 	struct MHD_OptionItem options[] = {
 		{ MHD_OPTION_EXTERNAL_LOGGER, (intptr_t)log_library, NULL },
 		{ MHD_OPTION_LISTEN_SOCKET, fd, NULL },
@@ -99,9 +109,7 @@ static bool start_daemon(struct server *server, int fd, struct error *err)
 		{ MHD_OPTION_CONNECTION_TIMEOUT, config->timeout / SECOND + 1, NULL },
 		{ MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)track_connection, server },
 		{ MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)server_exchange_end, server },
-		{ tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0,
-		  (void *)config->tls_certificate },
-		{ MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)config->tls_key },
+		{ tls ? MHD_OPTION_HTTPS_CERT_CALLBACK2 : MHD_OPTION_END, 0, server_tls_retrieve },
 		{ MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES },
 		{ MHD_OPTION_END, 0, NULL },
 	};
@@ -110,10 +118,7 @@ static bool start_daemon(struct server *server, int fd, struct error *err)
 					  server_exchange_step, server, MHD_OPTION_ARRAY, options,
 					  MHD_OPTION_END);
 	if (!server->daemon)
-		return error_set(err, EINVAL, "start the HTTP server%s",
-				 tls ? ": the certificate and key must be PEM, belong together, "
-				       "and have no passphrase"
-				     : "");
+		return error_set(err, EINVAL, "start the HTTP%s server", tls ? "S" : "");
 	int epoll = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
 	server->watch = (struct loop_watch){ epoll, daemon_ready, server };
 	server->timer = (struct loop_timer){ .fire = run_daemon, .context = server };
@@ -125,7 +130,8 @@ struct server *server_create(int fd, const struct server_config *config, struct 
 {
 	SCOPED(fd_release) int owned = fd;
 	enum listen_reach reach = listen_reach(fd);
-	if (reach == LISTEN_NETWORK && !config->accepts_token && !config->anonymous) {
+	if (reach == LISTEN_NETWORK && !config->accepts_token && !config->admits &&
+	    !config->anonymous) {
 		error_format(err, EACCES, "other machines can reach %s, and no token is set",
 			     listen_address(fd).text);
 		return NULL;
@@ -137,7 +143,7 @@ struct server *server_create(int fd, const struct server_config *config, struct 
 	server->config.max_buffered = config->max_buffered ? config->max_buffered : MIB;
 	server->config.timeout = config->timeout ? config->timeout : 30 * SECOND;
 	server->sockets.loop = server->loop = loop_create(err);
-	server->started = server->loop && start_lanes(server, err) &&
+	server->started = server->loop && start_tls(server, err) && start_lanes(server, err) &&
 			  start_daemon(server, fd_take(&owned), err) &&
 			  thread_start(&server->thread, "http", serve, server, err);
 	if (server->started)
@@ -167,6 +173,7 @@ void server_destroy(struct server *server)
 		MHD_stop_daemon(server->daemon);
 		server_sockets_deinit(&server->sockets);
 	}
+	server_tls_destroy(server->tls);
 	loop_destroy(server->loop);
 	map_deinit(&server->watched);
 	free(server);

@@ -1,18 +1,26 @@
 // A small HTTP server on libmicrohttpd. One thread of its own moves all bytes. Handlers that may
 // block run in lanes, each with fixed threads and a bounded queue, so that one kind of work cannot
-// hold up another.
+// hold up another. Their large replies are compressed for clients that accept it.
 #pragma once
 
 #include "base/arena.h"
 #include "base/buf.h"
 #include "base/vec.h"
 
-#define SERVER_MAX_LANES 4
+#define SERVER_MAX_LANES 8
 
 struct server;
 
 struct server_pair {
 	const char *name, *value;
+};
+
+// A request's first line and headers. One that is absent is NULL.
+struct server_head {
+	const char *method, *path, *host, *origin, *authorization;
+	const char *password; // Of basic authentication.
+	const char *cookies, *fetch_site, *content_type, *content_encoding, *accept_encoding;
+	bool tls;
 };
 
 // Valid while the handler runs.
@@ -21,6 +29,7 @@ struct server_request {
 	VEC(struct server_pair) arguments; // Of the query string, decoded. No value is NULL.
 	struct buf body;
 	int socket; // For getsockopt() and poll() only.
+	struct server_head head;
 };
 
 // Starts as an empty 200 of plain text.
@@ -47,7 +56,7 @@ struct server_route {
 	// Also takes the token as the password of basic authentication, for clients that can send
 	// no other.
 	bool basic;
-	int role; // For accepts_token() to make sense of.
+	int role; // For accepts_token() or admits() to make sense of.
 };
 
 // Routes that point at the same one share it. A request that finds it full gets 429.
@@ -58,7 +67,7 @@ struct server_lane {
 // The pointers are borrowed for the server's life. A limit left at 0 takes its default.
 struct server_config {
 	const struct server_route *routes;
-	void *context; // For the handlers and accepts_token().
+	void *context; // For the handlers, accepts_token() and admits().
 
 	// Judges a bearer token, on the server's thread. With NULL no token is asked for; a TCP
 	// server then checks Host and Origin, and listens beyond loopback only if anonymous is set.
@@ -68,7 +77,14 @@ struct server_config {
 	const char *const *hosts;
 	size_t host_count;
 
-	const char *tls_certificate, *tls_key; // PEM text, or NULL for plain HTTP.
+	// Takes the place of all the checks above, which server_guard.h has in pieces. On the
+	// server's thread. With false, it has put the refusal in *reply.
+	bool (*admits)(void *context, const struct server_config *config,
+		       const struct server_route *route, const struct server_head *head,
+		       struct server_reply *reply);
+
+	// PEM files, which are read for each new connection; or NULL for plain HTTP.
+	const char *tls_certificate_file, *tls_key_file;
 
 	unsigned max_connections; // 64. Further ones wait in the kernel's queue.
 	size_t max_buffered; // 1 MiB, of all requests' bodies together. Past it: 429.

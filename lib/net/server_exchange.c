@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "net/server_compress.h"
 #include "net/server_guard.h"
 
 #define TIME_PER_BYTE (SECOND / (int64_t)(16 * KIB))
@@ -89,6 +90,28 @@ static enum MHD_Result add_argument(void *context, enum MHD_ValueKind kind, cons
 	return MHD_YES;
 }
 
+static void read_head(struct exchange *x, const char *method, const char *path)
+{
+	char *password = NULL;
+	MHD_free(MHD_basic_auth_get_username_password(x->connection, &password));
+	x->request.head = (struct server_head){
+		.method = method,
+		.path = path,
+		.host = header(x, "Host"),
+		.origin = header(x, "Origin"),
+		.authorization = header(x, "Authorization"),
+		.password =
+			password ? arena_copy(&x->reply.texts, password, strlen(password)) : NULL,
+		.cookies = header(x, "Cookie"),
+		.fetch_site = header(x, "Sec-Fetch-Site"),
+		.content_type = header(x, "Content-Type"),
+		.content_encoding = header(x, "Content-Encoding"),
+		.accept_encoding = header(x, "Accept-Encoding"),
+		.tls = x->server->tls,
+	};
+	MHD_free(password);
+}
+
 static enum MHD_Result begin(struct exchange *x, const char *method, const char *path)
 {
 	struct server *server = x->server;
@@ -98,16 +121,10 @@ static enum MHD_Result begin(struct exchange *x, const char *method, const char 
 	x->request.socket = x->socket->fd;
 	x->reply.status = 200;
 
-	char *password = NULL;
-	MHD_free(MHD_basic_auth_get_username_password(x->connection, &password));
-	struct server_head head = {
-		method,	 path, header(x, "Host"), header(x, "Origin"), header(x, "Authorization"),
-		password
-	};
+	read_head(x, method, path);
 	const char *length_text = header(x, "Content-Length");
 	uint64_t length = length_text ? strtoull(length_text, NULL, 10) : 0;
-	x->request.route = server_guard(&server->config, server->tcp, &head, &x->reply);
-	MHD_free(password);
+	x->request.route = server_guard(&server->config, server->tcp, &x->request.head, &x->reply);
 	x->answered = !x->request.route;
 	if (x->request.route && body_fits(x, length, length))
 		MHD_get_connection_values_n(x->connection, MHD_GET_ARGUMENT_KIND, add_argument, x);
@@ -132,6 +149,8 @@ static void run_handler(void *context)
 {
 	struct exchange *x = context;
 	x->request.route->handle(x->server->config.context, &x->request, &x->reply);
+	if (x->lane && !x->deferred)
+		server_compress(&x->reply, x->request.head.accept_encoding);
 }
 
 static void suspend(struct exchange *x)

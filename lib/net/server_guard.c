@@ -27,19 +27,21 @@ static const struct server_route *find_route(const struct server_route *routes,
 	return NULL;
 }
 
-static bool check_token(const struct server_config *config, const struct server_route *route,
-			const char *header, struct server_reply *reply)
+char *server_offered_token(const struct server_route *route, const struct server_head *head)
 {
 	static const char scheme[] = "Bearer ";
-	bool bearer = header && strncasecmp(header, scheme, strlen(scheme)) == 0;
-	if (bearer) {
-		SCOPED(mem_release) char *token = mem_string(header + strlen(scheme));
-		if (config->accepts_token(config->context, route, text_trim(token)))
-			return true;
-	}
-	server_reply_line(reply, 401, bearer ? "the token is wrong" : "a bearer token is needed");
+	if (route->basic && head->password)
+		return mem_string(head->password);
+	if (!head->authorization || strncasecmp(head->authorization, scheme, strlen(scheme)) != 0)
+		return NULL;
+	SCOPED(mem_release) char *token = mem_string(head->authorization + strlen(scheme));
+	return mem_string(text_trim(token));
+}
+
+void server_ask_for_token(bool offered, struct server_reply *reply)
+{
+	server_reply_line(reply, 401, offered ? "the token is wrong" : "a bearer token is needed");
 	server_reply_header(reply, "WWW-Authenticate", "Bearer realm=\"perfsnap\"");
-	return false;
 }
 
 // A web page can point a name of its own at this machine and then read from it as its own origin.
@@ -61,7 +63,7 @@ static bool host_is_ours(const struct server_config *config, const char *header)
 	       strcasecmp(host, machine) == 0;
 }
 
-static bool check_browser(const struct server_config *config, const struct server_head *head,
+bool server_check_browser(const struct server_config *config, const struct server_head *head,
 			  struct server_reply *reply)
 {
 	if (head->host && !host_is_ours(config, head->host)) {
@@ -71,6 +73,11 @@ static bool check_browser(const struct server_config *config, const struct serve
 				  head->host);
 		return false;
 	}
+	return server_check_origin(head, reply);
+}
+
+bool server_check_origin(const struct server_head *head, struct server_reply *reply)
+{
 	const char *site = head->origin ? strstr(head->origin, "://") : NULL;
 	if (head->origin && (!site || !head->host || strcasecmp(site + 3, head->host) != 0)) {
 		server_reply_line(reply, 403, "requests from pages of \"%.100s\" are refused",
@@ -86,10 +93,13 @@ const struct server_route *server_guard(const struct server_config *config, bool
 	const struct server_route *route = find_route(config->routes, head, reply);
 	if (!route || route->open)
 		return route;
-	if (config->accepts_token && route->basic && head->password &&
-	    config->accepts_token(config->context, route, head->password))
+	if (config->admits)
+		return config->admits(config->context, config, route, head, reply) ? route : NULL;
+	if (!config->accepts_token)
+		return !tcp || server_check_browser(config, head, reply) ? route : NULL;
+	SCOPED(mem_release) char *token = server_offered_token(route, head);
+	if (token && config->accepts_token(config->context, route, token))
 		return route;
-	if (config->accepts_token)
-		return check_token(config, route, head->authorization, reply) ? route : NULL;
-	return !tcp || check_browser(config, head, reply) ? route : NULL;
+	server_ask_for_token(token, reply);
+	return NULL;
 }

@@ -22,6 +22,7 @@ struct server {
 	pthread_t thread;
 	struct loop *loop;
 	struct MHD_Daemon *daemon;
+	struct server_tls *tls; // Or NULL.
 	struct loop_watch watch;
 	struct loop_timer timer; // Lets the daemon run.
 	struct server_sockets sockets;

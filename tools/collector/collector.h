@@ -12,7 +12,7 @@ struct collector {
 	struct fleet *fleet;
 	struct alerts *alerts;
 	struct server *_Atomic server; // NULL for a moment after the first request can come.
-	struct token *token; // Or NULL.
+	struct access *access;
 	const struct page_file *page;
 	int64_t query_memory, query_timeout;
 	atomic_bool stopping;
@@ -28,8 +28,6 @@ struct page_file {
 };
 
 extern const struct page_file page_files[]; // Linked into the program by mk/web.mk.
-
-bool collector_accepts_token(void *context, const struct server_route *route, const char *token);
 
 typedef void collector_handler(void *context, const struct server_request *request,
 			       struct server_reply *reply);

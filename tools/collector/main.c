@@ -9,7 +9,7 @@
 #include "base/options.h"
 #include "base/units.h"
 #include "net/listen.h"
-#include "net/token.h"
+#include "tools/collector/access.h"
 #include "tools/collector/alerts.h"
 #include "tools/collector/collector.h"
 #include "tools/collector/routes.h"
@@ -21,9 +21,9 @@
 #define PRUNE_PAUSE (10 * MILLISECOND) // Between batches, so that uploads get their turn.
 
 struct settings {
-	const char *listen, *token_file, *tls_cert_file, *tls_key_file;
+	const char *listen, *tls_cert_file, *tls_key_file;
 	struct store_config store;
-	bool allow_anonymous;
+	struct access_config access;
 	text_list allowed_hosts;
 	enum log_format log_format;
 	enum log_level log_level;
@@ -71,7 +71,7 @@ static void prune_until_signalled(struct store *store, int64_t retention, const 
 static int serve(const struct settings *s, struct collector *collector, const sigset_t *endings,
 		 struct error *err)
 {
-	SCOPED(buf_deinit) struct buf certificate = { 0 }, key = { 0 };
+	bool tokens = access_has_tokens(&s->access);
 	if (!s->tls_cert_file != !s->tls_key_file) {
 		error_format(err, EINVAL, "--tls-cert-file and --tls-key-file go together");
 		return EXIT_USAGE;
@@ -80,10 +80,7 @@ static int serve(const struct settings *s, struct collector *collector, const si
 		error_format(err, EINVAL, "HOME is not set, so --data is needed");
 		return EXIT_USAGE;
 	}
-	if (s->tls_cert_file && (!file_read_text(s->tls_cert_file, MIB, &certificate, err) ||
-				 !file_read_text(s->tls_key_file, MIB, &key, err)))
-		return EXIT_FAILURE;
-	if (s->token_file && !(collector->token = token_create(s->token_file, err)))
+	if (!(collector->access = access_create(&s->access, err)))
 		return EXIT_FAILURE;
 
 	SCOPED(fd_release) int fd = listen_tcp(s->listen, err);
@@ -92,10 +89,10 @@ static int serve(const struct settings *s, struct collector *collector, const si
 					   : EXIT_FAILURE;
 	struct listen_address address = listen_address(fd);
 	bool exposed = listen_reach(fd) == LISTEN_NETWORK;
-	if (exposed && !s->token_file && !s->allow_anonymous) {
+	if (exposed && !tokens && !s->access.anonymous) {
 		error_format(err, EACCES,
-			     "other machines can reach %s: give --token-file, or --allow-anonymous "
-			     "to let anyone read, upload and trigger",
+			     "other machines can reach %s: give --token-file or a file for each "
+			     "role, or --allow-anonymous to let anyone read, upload and trigger",
 			     s->listen);
 		return EXIT_USAGE;
 	}
@@ -109,12 +106,11 @@ static int serve(const struct settings *s, struct collector *collector, const si
 	struct server_config config = {
 		.routes = routes,
 		.context = collector,
-		.accepts_token = s->token_file ? collector_accepts_token : NULL,
-		.anonymous = s->allow_anonymous,
+		.admits = access_admits,
 		.hosts = s->allowed_hosts.items,
 		.host_count = s->allowed_hosts.count,
-		.tls_certificate = s->tls_cert_file ? buf_text(&certificate) : NULL,
-		.tls_key = buf_text(&key),
+		.tls_certificate_file = s->tls_cert_file,
+		.tls_key_file = s->tls_key_file,
 		.max_connections = connection_limit(),
 		.max_buffered = MAX_BUFFERED_UPLOADS,
 	};
@@ -124,7 +120,7 @@ static int serve(const struct settings *s, struct collector *collector, const si
 	collector->server = server;
 	log_info("keeping snapshots in %s for %s, up to %s", s->store.folder,
 		 units_duration(s->store.retention).text, units_size(s->store.max_bytes).text);
-	if (exposed && s->token_file && !s->tls_cert_file)
+	if (exposed && tokens && !s->tls_cert_file)
 		log_warning("without --tls-cert-file, the token crosses the network in the clear");
 	log_info("listening on %s://%s", s->tls_cert_file ? "https" : "http", address.text);
 
@@ -156,7 +152,7 @@ static int run(const struct settings *settings, struct collector *collector)
 	alerts_destroy(collector->alerts);
 	fleet_destroy(collector->fleet);
 	store_close(collector->store);
-	token_destroy(collector->token);
+	access_destroy(collector->access);
 	return status;
 }
 
@@ -174,10 +170,16 @@ int main(int argc, char **argv)
 	const struct option_spec flags[] = {
 		{ "listen", OPTION_TEXT, &s.listen, "HOST:PORT",
 		  "where to listen; port 0 takes any free one" },
-		{ "token-file", OPTION_TEXT, &s.token_file, "FILE",
-		  "the bearer token that clients must send" },
-		{ "allow-anonymous", OPTION_SWITCH, &s.allow_anonymous, NULL,
-		  "listen beyond loopback without a token" },
+		{ "upload-token-file", OPTION_TEXT, &s.access.role_files[ROLE_UPLOAD], "FILE",
+		  "the tokens that may upload, one a line" },
+		{ "read-token-file", OPTION_TEXT, &s.access.role_files[ROLE_READ], "FILE",
+		  "the tokens that may query" },
+		{ "trigger-token-file", OPTION_TEXT, &s.access.role_files[ROLE_TRIGGER], "FILE",
+		  "the tokens that may take snapshots on demand, and remove named ones" },
+		{ "token-file", OPTION_TEXT, &s.access.token_file, "FILE",
+		  "the tokens that may do all three" },
+		{ "allow-anonymous", OPTION_SWITCH, &s.access.anonymous, NULL,
+		  "let anyone do what has no token file, even from other machines" },
 		{ "allow-host", OPTION_LIST, &s.allowed_hosts, "NAME",
 		  "without a token, also answer to this host name; * is any" },
 		{ "tls-cert-file", OPTION_TEXT, &s.tls_cert_file, "FILE",

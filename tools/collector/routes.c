@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/metrics.h"
-#include "net/token.h"
+#include "tools/collector/access.h"
 #include "tools/collector/json.h"
 #include "tools/collector/routes.h"
 
@@ -13,13 +13,6 @@
 #define PAGE_POLICY                                                                 \
 	"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " \
 	"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-
-bool collector_accepts_token(void *context, const struct server_route *route, const char *token)
-{
-	(void)route;
-	const struct collector *collector = context;
-	return token_equals(collector->token, token);
-}
 
 static void serve_page(void *context, const struct server_request *request,
 		       struct server_reply *reply)
@@ -135,8 +128,8 @@ static const struct server_route own_routes[] = {
 
 struct server_route *routes_create(void)
 {
-	const struct server_route *const tables[] = { query_routes, view_routes, diff_routes,
-						      fleet_routes, own_routes };
+	const struct server_route *const tables[] = { query_routes, view_routes,    diff_routes,
+						      fleet_routes, session_routes, own_routes };
 	VEC(struct server_route) all = { 0 };
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
 		for (const struct server_route *route = tables[i]; route->path; route++)
