@@ -19,6 +19,9 @@ struct output_options {
 	// Shown where no event is named. NULL: the first with samples, and waits only if they alone
 	// have any.
 	const char *usual_event;
+	const char *match; // The top table has only functions whose names hold this, in any case.
+	bool by_total; // It ranks them by their totals, and not by their own values.
+	const char *function; // Whose callers and callees calls_write() lists.
 };
 
 struct output_format {

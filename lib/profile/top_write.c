@@ -1,13 +1,16 @@
 // The top table: the busiest processes, and then the busiest functions. After --gpu, the jobs come
-// first.
+// first. Also the table of one function's callers and callees.
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/calls.h"
 #include "profile/causes.h"
 #include "profile/gpu_table.h"
 #include "profile/ipc.h"
+#include "profile/quality.h"
 #include "profile/writers.h"
 
 #define PROCESS_ROWS 10 // Where the rows are limited at all. Also for the causes of waits.
@@ -17,6 +20,7 @@ struct row {
 	const char *name;
 	int64_t self, total;
 	double ipc; // 0 if it is not known.
+	uint8_t kind;
 };
 
 typedef VEC(struct row) row_list;
@@ -27,6 +31,14 @@ static int compare_rows(const void *a, const void *b)
 	if (imaxabs(x->self) != imaxabs(y->self))
 		return COMPARE(imaxabs(y->self), imaxabs(x->self));
 	return x->total != y->total ? COMPARE(y->total, x->total) : strcmp(x->name, y->name);
+}
+
+static int compare_totals(const void *a, const void *b)
+{
+	const struct row *x = a, *y = b;
+	return imaxabs(x->total) != imaxabs(y->total)
+		       ? COMPARE(imaxabs(y->total), imaxabs(x->total))
+		       : compare_rows(a, b);
 }
 
 // A row for each innermost group, named by its whole path.
@@ -47,6 +59,7 @@ static void list_processes(const struct tree *tree, struct arena *names, row_lis
 			vec_push(rows, (struct row){ arena_copy(names, path.data, path.size),
 						     node->total, node->total });
 	}
+	vec_sort(rows, compare_rows);
 }
 
 // Every wait ends in the scheduler, so its own time goes to what called the kernel.
@@ -61,7 +74,8 @@ static uint32_t owner_of(const struct tree *tree, uint32_t node)
 }
 
 // Returns whether the profile has the events for instructions per cycle.
-static bool list_functions(const struct tree *tree, bool no_inline, row_list *rows)
+static bool list_functions(const struct tree *tree, const struct output_options *options,
+			   row_list *rows)
 {
 	size_t names = tree->names.entries.count;
 	SCOPED(mem_release) struct row *sums = mem_zeroed(names, sizeof(*sums));
@@ -72,6 +86,8 @@ static bool list_functions(const struct tree *tree, bool no_inline, row_list *ro
 		for (uint32_t left = i - 1; left != nodes[i].parent; left = nodes[left].parent)
 			open[nodes[left].name] -= nodes[left].kind != TREE_GROUP;
 		struct row *sum = &sums[nodes[i].name];
+		if (!sum->name || sum->kind == TREE_GROUP)
+			sum->kind = nodes[i].kind;
 		sum->name = tree_name(tree, &nodes[i]);
 		sums[nodes[owner_of(tree, i)].name].self += nodes[i].self;
 		if (nodes[i].kind == TREE_GROUP)
@@ -80,9 +96,11 @@ static bool list_functions(const struct tree *tree, bool no_inline, row_list *ro
 			sum->total += nodes[i].total;
 	}
 	for (size_t i = 0; i < names; i++)
-		if (sums[i].self || sums[i].total)
+		if ((sums[i].self || sums[i].total) &&
+		    (!options->match || strcasestr(sums[i].name, options->match)))
 			vec_push(rows, sums[i]);
-	SCOPED(ipc_deinit) struct ipc ipc = ipc_of(tree->measure.profile, no_inline);
+	vec_sort(rows, options->by_total ? compare_totals : compare_rows);
+	SCOPED(ipc_deinit) struct ipc ipc = ipc_of(tree->measure.profile, options->no_inline);
 	vec_each(row, rows)
 		row->ipc = ipc_find(&ipc, row->name);
 	return ipc.sums.count;
@@ -94,6 +112,17 @@ struct table {
 	int width; // Of a value.
 	bool as_time, with_ipc;
 };
+
+// Begins with the line that says what is shown.
+static struct table start_table(const struct tree *tree, struct buf *out)
+{
+	struct table t = { out, tree->nodes.items[0].total, DURATION_WIDTH, tree->measure.as_time };
+	if (!t.as_time)
+		t.width = MAX(snprintf(NULL, 0, "%" PRId64, t.whole), 6);
+	tree_append_summary(tree, out);
+	buf_puts(out, "\n");
+	return t;
+}
 
 static void append_share(const struct table *t, int64_t value)
 {
@@ -112,7 +141,6 @@ static void append_rest(const struct table *t, int columns, size_t count)
 
 static void append_rows(const struct table *t, row_list *rows, size_t limit, bool with_self)
 {
-	vec_sort(rows, compare_rows);
 	size_t shown = limit ? MIN(limit, rows->count) : rows->count;
 	for (size_t i = 0; i < shown; i++) {
 		if (with_self)
@@ -153,11 +181,7 @@ bool top_write(const struct profile *profile, const struct output_options *optio
 		return false;
 	if (!gpu_table_write(profile, options->rows, out, err))
 		return false;
-	struct table t = { out, tree.nodes.items[0].total, DURATION_WIDTH, tree.measure.as_time };
-	if (!t.as_time)
-		t.width = MAX(snprintf(NULL, 0, "%" PRId64, t.whole), 6);
-	tree_append_summary(&tree, out);
-	buf_puts(out, "\n");
+	struct table t = start_table(&tree, out);
 	if (tree.nodes.count == 1)
 		return true;
 
@@ -169,7 +193,7 @@ bool top_write(const struct profile *profile, const struct output_options *optio
 		    false);
 	if (tree.measure.waits != WAIT_NO_EVENT)
 		append_causes(&t, &tree, MIN(options->rows, PROCESS_ROWS));
-	t.with_ipc = list_functions(&tree, options->no_inline, &rows);
+	t.with_ipc = list_functions(&tree, options, &rows);
 	buf_printf(out, "\n%*s  %*s  %sFUNCTION\n", t.width + 8, "SELF", t.width + 8, "TOTAL",
 		   t.with_ipc ? "  IPC  " : "");
 	append_rows(&t, &rows, options->rows, true);
@@ -192,18 +216,19 @@ static void append_json_causes(struct buf *out, const struct tree *tree, size_t 
 static void append_json_rows(struct buf *out, const char *key, row_list *rows, size_t limit,
 			     bool with_self)
 {
-	vec_sort(rows, compare_rows);
+	size_t shown = limit ? MIN(limit, rows->count) : rows->count;
 	buf_printf(out, ",\"%s\":[", key);
-	for (size_t i = 0; i < (limit ? MIN(limit, rows->count) : rows->count); i++) {
+	for (size_t i = 0; i < shown; i++) {
 		buf_printf(out, "%s{\"name\":", i ? "," : "");
 		text_append_json(out, rows->items[i].name);
 		if (with_self)
-			buf_printf(out, ",\"self\":%" PRId64, rows->items[i].self);
+			buf_printf(out, ",\"kind\":\"%s\",\"self\":%" PRId64,
+				   calls_kind_name(rows->items[i].kind), rows->items[i].self);
 		if (rows->items[i].ipc > 0)
 			buf_printf(out, ",\"ipc\":%.4g", rows->items[i].ipc);
 		buf_printf(out, ",\"total\":%" PRId64 "}", rows->items[i].total);
 	}
-	buf_puts(out, "]");
+	buf_printf(out, "],\"more_%s\":%zu", key, rows->count - shown);
 	vec_free(rows);
 }
 
@@ -213,8 +238,11 @@ bool top_write_json(const struct profile *profile, const struct output_options *
 	SCOPED(tree_deinit) struct tree tree = { 0 };
 	if (!tree_init(&tree, profile, options, 0, err))
 		return false;
-	tree_start_json(&tree, tree.measure.unit, out);
-	buf_printf(out, ",\"total\":%" PRId64, tree.nodes.items[0].total);
+	buf_puts(out, "{");
+	quality_write_json(&tree.measure, true, out);
+	if (profile->end)
+		buf_printf(out, ",\"start\":\"%s\",\"end\":\"%s\"", units_time(profile->start).text,
+			   units_time(profile->end).text);
 	if (!gpu_table_write_json(profile, options->rows, out, err))
 		return false;
 	SCOPED(arena_deinit) struct arena names = { 0 };
@@ -223,8 +251,66 @@ bool top_write_json(const struct profile *profile, const struct output_options *
 	append_json_rows(out, "processes", &rows, options->rows, false);
 	if (tree.measure.waits != WAIT_NO_EVENT)
 		append_json_causes(out, &tree, options->rows);
-	list_functions(&tree, options->no_inline, &rows);
+	list_functions(&tree, options, &rows);
 	append_json_rows(out, "functions", &rows, options->rows, true);
+	buf_puts(out, "}\n");
+	return true;
+}
+
+static void append_calls(const struct table *t, const char *heading, const call_list *calls,
+			 size_t limit)
+{
+	row_list rows = { 0 };
+	vec_each(call, calls)
+		vec_push(&rows, (struct row){ call->name, .total = call->total });
+	if (rows.count)
+		buf_printf(t->out, "\n%*s  %s\n", t->width + 8, "TOTAL", heading);
+	append_rows(t, &rows, limit, false);
+}
+
+// A name must be exact, so the likeliest that was meant is offered.
+static bool fail_for_name(const struct tree *tree, const char *name, struct error *err)
+{
+	row_list rows = { 0 };
+	list_functions(tree, &(struct output_options){ .match = name, .by_total = true }, &rows);
+	error_format(err, ENOENT, "no sample has the function \"%.128s\"%s%.256s%s", name,
+		     rows.count ? "; did you mean \"" : "", rows.count ? rows.items[0].name : "",
+		     rows.count ? "\"?" : "");
+	vec_free(&rows);
+	return false;
+}
+
+bool calls_write(const struct profile *profile, const struct output_options *options,
+		 struct buf *out, struct error *err)
+{
+	SCOPED(tree_deinit) struct tree tree = { 0 };
+	if (!tree_init(&tree, profile, options, 0, err))
+		return false;
+	SCOPED(calls_deinit) struct calls calls = calls_of(&tree, options->function);
+	if (!calls.outermost.count && tree.nodes.count > 1)
+		return fail_for_name(&tree, options->function, err);
+	struct table t = start_table(&tree, out);
+	if (!calls.outermost.count)
+		return true;
+	buf_printf(out, "\n%*s  %*s  FUNCTION\n", t.width + 8, "SELF", t.width + 8, "TOTAL");
+	append_share(&t, calls.self);
+	append_share(&t, calls.function.total);
+	buf_printf(out, "%s%s\n", calls.function.name, calls.recursive ? "  (recursive)" : "");
+	append_calls(&t, "CALLER", &calls.callers, options->rows);
+	append_calls(&t, "CALLEE", &calls.callees, options->rows);
+	return true;
+}
+
+bool calls_write_json(const struct profile *profile, const struct output_options *options,
+		      struct buf *out, struct error *err)
+{
+	SCOPED(tree_deinit) struct tree tree = { 0 };
+	if (!tree_init(&tree, profile, options, 0, err))
+		return false;
+	SCOPED(calls_deinit) struct calls calls = calls_of(&tree, options->function);
+	buf_puts(out, "{");
+	quality_write_json(&tree.measure, true, out);
+	calls_append_json(&calls, options->rows, out);
 	buf_puts(out, "}\n");
 	return true;
 }

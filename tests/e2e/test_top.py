@@ -102,8 +102,8 @@ def test_spikes_need_times(tmp_path):
 def test_the_table_as_json():
     done = perfsnap("top", "-", "--json", input='app;main;say "hi" 3\napp;main 1\n')
     assert json.loads(done.stdout)["functions"] == [
-        {"name": 'say "hi"', "self": 3, "total": 3},
-        {"name": "main", "self": 1, "total": 4},
+        {"name": 'say "hi"', "kind": "native", "self": 3, "total": 3},
+        {"name": "main", "kind": "native", "self": 1, "total": 4},
     ]
 
 

@@ -1,15 +1,46 @@
 // The collector cuts and merges; the output is written here, by the code that convert uses.
-#include <jansson.h>
-
+#include "profile/writers.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/source.h"
+#include "tools/cli/listing.h"
 
 #define USUAL_RANGE (15 * MINUTE)
 
 static const char usage[] =
 	"Usage: perfsnap query [SELECTOR] --collector URL [FLAGS]\n\n"
 	"Fetches the samples that match from a collector; by default, of the last 15 minutes.\n"
+	"Or it lists their labels, a label's values, the spans, or the nodes.\n"
 	"PERFSNAP_COLLECTOR, " SOURCE_VARIABLES;
+
+static const struct output_format json_format = { "top", .write = top_write_json };
+
+// The command's own flags.
+struct wish {
+	const char *name, *label, *prefix;
+	bool json, labels, spans, nodes;
+};
+
+// Sets *listing, unless a profile is wanted. False is a usage error, which has been logged.
+static bool settle(const struct wish *wish, const struct flags *flags,
+		   const struct listing **listing)
+{
+	const char *problem = NULL;
+	if (wish->labels + !!wish->label + wish->spans + wish->nodes > 1)
+		problem = "give only one of --labels, --values, --spans and --nodes";
+	else if (wish->prefix && !wish->labels && !wish->label)
+		problem = "--prefix needs --labels or --values";
+	else if (wish->name && wish->nodes)
+		problem = "--name does not go with --nodes";
+	else if (wish->json && flags->format_name && strcasecmp(flags->format_name, "top") != 0)
+		problem = "--json is for the top table, and goes with no other format";
+	if (problem)
+		log_error("%s", problem);
+	*listing = wish->labels	 ? &labels_listing
+		   : wish->label ? &values_listing
+		   : wish->spans ? &spans_listing
+		   : wish->nodes ? &nodes_listing
+				 : NULL;
+	return !problem && (!*listing || listing_check(*listing, flags));
+}
 
 // The usual reasons for an empty answer are a range that misses the data, and no data at all.
 static void say_what_is_held(struct client *client)
@@ -35,11 +66,21 @@ int query_command(int argc, char **argv)
 	flags_init(&flags);
 	SCOPED(source_deinit) struct source source;
 	source_init(&source);
-	const char *name = NULL;
+	struct wish wish = { 0 };
 	const struct option_spec table[] = {
 		{ "collector", OPTION_TEXT, &source.collector, "URL", "the collector to ask" },
-		{ "name", OPTION_TEXT, &name, "NAME",
+		{ "name", OPTION_TEXT, &wish.name, "NAME",
 		  "fetch the snapshot that is kept under this name, whatever its age" },
+		{ "json", OPTION_SWITCH, &wish.json, NULL,
+		  "write the top table, or one of the lists below, as a line of JSON" },
+		{ "labels", OPTION_SWITCH, &wish.labels, NULL, "list the names of labels" },
+		{ "values", OPTION_TEXT, &wish.label, "LABEL",
+		  "list a label's values, the heaviest first" },
+		{ "prefix", OPTION_TEXT, &wish.prefix, "TEXT",
+		  "list only the names or values that start so" },
+		{ "spans", OPTION_SWITCH, &wish.spans, NULL, "list spans, the latest first" },
+		{ "nodes", OPTION_SWITCH, &wish.nodes, NULL,
+		  "list nodes, with their last contact, version and data quality" },
 		{ NULL },
 	};
 	SCOPED(options_deinit)
@@ -51,20 +92,28 @@ int query_command(int argc, char **argv)
 		return status;
 	// Afterwards, so that --help never shows a URL's password as a default.
 	source.collector = source.collector ? source.collector : getenv("PERFSNAP_COLLECTOR");
-	if (!name)
+	const struct listing *listing;
+	if (!settle(&wish, &flags, &listing))
+		return EXIT_USAGE;
+	if (!wish.name && !wish.nodes)
 		flags_default_since(&flags, USUAL_RANGE);
 	if (!flags_take_selector(&flags, &options) || !flags_resolve(&flags))
 		return EXIT_USAGE;
+	flags.format = wish.json ? &json_format : flags.format;
 	if (!source.collector || !*source.collector) {
 		log_error("name a collector with --collector URL or PERFSNAP_COLLECTOR");
 		return EXIT_USAGE;
 	}
 	if (!source_open(&source))
 		return EXIT_USAGE;
-	SCOPED(profile_release) struct profile *profile = source_query(&source, &flags, name);
+	const char *own[] = { "name", wish.name, "label", wish.label, "prefix", wish.prefix, NULL };
+	if (listing)
+		return listing_show(listing, &source, &flags, own, wish.json) ? EXIT_SUCCESS
+									      : EXIT_FAILURE;
+	SCOPED(profile_release) struct profile *profile = source_query(&source, &flags, wish.name);
 	if (!profile || !flags_write(&flags, profile))
 		return EXIT_FAILURE;
-	if (!profile->samples.count && !name)
+	if (!profile->samples.count && !wish.name)
 		say_what_is_held(source.client);
 	return EXIT_SUCCESS;
 }
