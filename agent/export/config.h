@@ -1,14 +1,14 @@
 // The exporter's flags.
 #pragma once
 
-#include "net/client.h"
-
-#define EXPORT_OWN_OPTIONS 6
+#include "agent/export/backend.h"
 
 struct export_config {
 	const char *output, *collector; // Each may be NULL.
-	int64_t output_size, spool_size;
+	int64_t output_size, output_flamegraphs, spool_size;
 	int64_t upload_timeout, drain_timeout;
 	struct client_config client;
-	struct option_spec table[EXPORT_OWN_OPTIONS + CLIENT_OPTION_ROWS];
+	struct backend backends[BACKEND_KINDS];
+	option_rows table;
+	struct arena names;
 };

@@ -8,22 +8,28 @@
 #define MAX_WAITING 256
 #define MAX_WAITING_BYTES (32 * MIB)
 
+// How many were dropped for want of room.
+struct overflow {
+	uint64_t regular, copies;
+};
+
 struct batch {
 	VEC(struct profile *) profiles; // Oldest first.
 	size_t bytes;
-	uint64_t overflow; // How many were dropped from it.
+	struct overflow overflow;
 };
 
 struct exporter {
 	struct loop *loop;
 	struct workers *workers;
+	struct workers *senders; // A thread for each backend, so that none can hold up other work.
 	struct output_dir *output; // Or NULL.
 	struct tally output_tally; // As of the last turn.
 	VEC(struct uploader *) uploaders;
 
 	struct job disk;
 	struct batch waiting, storing; // The disk job has the second while it is busy.
-	uint64_t overflow; // Of all batches.
+	struct overflow overflow; // Of all batches.
 
 	void (*done)(void *context, bool kept); // Set once it is finishing.
 	void *done_context;
@@ -39,19 +45,25 @@ static void batch_deinit(struct batch *batch)
 	*batch = (struct batch){ 0 };
 }
 
-static void count_overflow(struct exporter *exporter, uint64_t count)
+static uint64_t overflow_for(struct overflow overflow, const struct uploader *uploader)
+{
+	return overflow.regular + (uploader_takes_copies(uploader) ? overflow.copies : 0);
+}
+
+static void count_overflow(struct exporter *exporter, struct overflow overflow)
 {
 	vec_each(uploader, &exporter->uploaders)
-		uploader_count_overload(*uploader, count);
-	if (exporter->output)
-		output_dir_count_lost(exporter->output, DROP_OVERLOAD, count, NULL);
+		if (overflow_for(overflow, *uploader))
+			uploader_count_overload(*uploader, overflow_for(overflow, *uploader));
+	if (exporter->output && overflow.regular + overflow.copies)
+		output_dir_count_lost(exporter->output, DROP_OVERLOAD,
+				      overflow.regular + overflow.copies, NULL);
 }
 
 static void run_turn(void *context)
 {
 	struct exporter *exporter = context;
-	if (exporter->storing.overflow)
-		count_overflow(exporter, exporter->storing.overflow);
+	count_overflow(exporter, exporter->storing.overflow);
 	vec_each(profile, &exporter->storing.profiles) {
 		struct encoding encoding = { .profile = *profile };
 		vec_each(uploader, &exporter->uploaders)
@@ -113,12 +125,54 @@ static void report_finished(void *context)
 		if (tally.memory_bytes)
 			log_error("snapshots for the %s are lost: they could be neither delivered "
 				  "nor written to the spool",
-				  tally.destination);
+				  tally.title);
 		else if (tally.waiting)
-			log_warning("snapshots left in the spool for the next run: %llu",
-				    (unsigned long long)tally.waiting);
+			log_warning(
+				"snapshots left in the spool for the next run: %llu, for the %s",
+				(unsigned long long)tally.waiting, tally.title);
 	}
 	exporter->done(exporter->done_context, kept);
+}
+
+static bool add_uploader(struct exporter *exporter, const struct receiver *receiver,
+			 const struct backend *backend, const struct export_config *config,
+			 int state_dir, struct error *err)
+{
+	struct uploader_host host = { exporter->loop,
+				      backend ? exporter->senders : exporter->workers, state_dir,
+				      advance, exporter };
+	struct uploader *uploader = uploader_create(receiver, backend, config, host, err);
+	if (uploader)
+		vec_push(&exporter->uploaders, uploader);
+	return uploader;
+}
+
+static bool open_backends(struct exporter *exporter, const struct export_config *config,
+			  int state_dir, struct error *err)
+{
+	const struct backend *pyroscope = &config->backends[BACKEND_PYROSCOPE];
+	const struct backend *parca = &config->backends[BACKEND_PARCA];
+	const struct backend *otlp = &config->backends[BACKEND_OTLP];
+	const struct {
+		const struct receiver *receiver;
+		const struct backend *backend;
+		bool used;
+	} rows[] = {
+		{ &pyroscope_receiver, pyroscope, pyroscope->url },
+		{ &parca_receiver, parca, parca->url },
+		{ &otlp_profiles_receiver, otlp, otlp->url && otlp->signals != OTLP_ONLY_METRICS },
+		{ &otlp_metrics_receiver, otlp, otlp->url && otlp->signals != OTLP_ONLY_PROFILES },
+	};
+	unsigned count = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+		count += rows[i].used;
+	if (count && !(exporter->senders = workers_create(exporter->loop, count, err)))
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+		if (rows[i].used && !add_uploader(exporter, rows[i].receiver, rows[i].backend,
+						  config, state_dir, err))
+			return false;
+	return true;
 }
 
 static bool open_destinations(struct exporter *exporter, const struct export_config *config,
@@ -129,17 +183,13 @@ static bool open_destinations(struct exporter *exporter, const struct export_con
 		if (!exporter->output)
 			return error_wrap(err, "--output");
 		exporter->output_tally = output_dir_tally(exporter->output);
+		if (config->output_flamegraphs)
+			output_dir_keep_flamegraphs(exporter->output, config->output_flamegraphs);
 	}
-	if (config->collector) {
-		struct uploader_host host = { exporter->loop, exporter->workers, state_dir, advance,
-					      exporter };
-		struct uploader *uploader =
-			uploader_create(&collector_receiver, config->collector, config, host, err);
-		if (!uploader)
-			return false;
-		vec_push(&exporter->uploaders, uploader);
-	}
-	return true;
+	if (config->collector &&
+	    !add_uploader(exporter, &collector_receiver, NULL, config, state_dir, err))
+		return false;
+	return open_backends(exporter, config, state_dir, err);
 }
 
 struct exporter *exporter_create(const struct export_config *config, int state_dir,
@@ -161,6 +211,7 @@ void exporter_destroy(struct exporter *exporter)
 	if (!exporter)
 		return;
 	loop_cancel(exporter->loop, &exporter->finished);
+	workers_destroy(exporter->senders);
 	vec_each(uploader, &exporter->uploaders)
 		uploader_destroy(*uploader);
 	vec_free(&exporter->uploaders);
@@ -173,8 +224,9 @@ void exporter_append_destinations(const struct exporter *exporter, struct buf *o
 {
 	size_t before = out->size;
 	vec_each(uploader, &exporter->uploaders)
-		buf_printf(out, "%sthe %s", out->size > before ? " and " : "",
-			   uploader_tally(*uploader).destination);
+		if (uploader_takes_copies(*uploader))
+			buf_printf(out, "%sthe %s", out->size > before ? " and " : "",
+				   uploader_tally(*uploader).title);
 	if (exporter->output)
 		buf_printf(out, "%sthe folder of --output", out->size > before ? " and " : "");
 }
@@ -199,11 +251,12 @@ void exporter_submit(struct exporter *exporter, struct profile *profile)
 	while (waiting->profiles.count > MAX_WAITING ||
 	       (waiting->profiles.count > 2 && waiting->bytes > MAX_WAITING_BYTES)) {
 		size_t at = first_to_drop(waiting);
+		bool copy = waiting->profiles.items[at]->kind == PROFILE_COPY;
 		waiting->bytes -= profile_bytes(waiting->profiles.items[at]);
 		profile_destroy(waiting->profiles.items[at]);
 		vec_remove(&waiting->profiles, at, 1);
-		waiting->overflow++;
-		exporter->overflow++;
+		++*(copy ? &waiting->overflow.copies : &waiting->overflow.regular);
+		++*(copy ? &exporter->overflow.copies : &exporter->overflow.regular);
 	}
 	advance(exporter);
 }
@@ -219,13 +272,18 @@ void exporter_finish(struct exporter *exporter, void (*done)(void *context, bool
 void exporter_write_metrics(struct exporter *exporter, struct buf *out)
 {
 	VEC(struct tally) tallies = { 0 };
-	vec_each(uploader, &exporter->uploaders)
-		vec_push(&tallies, uploader_tally(*uploader));
-	if (exporter->output)
-		vec_push(&tallies, exporter->output_tally);
-	// The tallies lag behind these while the disk job is stuck.
-	vec_each(tally, &tallies)
-		tally->dropped[DROP_OVERLOAD] = exporter->overflow;
+	// The tallies lag behind the overflow while the disk job is stuck.
+	struct overflow overflow = exporter->overflow;
+	vec_each(uploader, &exporter->uploaders) {
+		struct tally tally = uploader_tally(*uploader);
+		tally.dropped[DROP_OVERLOAD] = overflow_for(overflow, *uploader);
+		vec_push(&tallies, tally);
+	}
+	if (exporter->output) {
+		struct tally tally = exporter->output_tally;
+		tally.dropped[DROP_OVERLOAD] = overflow.regular + overflow.copies;
+		vec_push(&tallies, tally);
+	}
 	tally_write_metrics(tallies.items, tallies.count, out);
 	vec_free(&tallies);
 }

@@ -1,4 +1,4 @@
-// Delivers snapshots: to --output, and through the disk spool to the collector. Every function here
+// Delivers snapshots: to --output, and through the disk spool to each server. Every function here
 // is for the loop's thread, and none but exporter_create() waits for a disk or the network.
 //
 // One job does all the work on disks, and each server has one job for the network. They hand over
@@ -25,7 +25,7 @@ struct exporter *exporter_create(const struct export_config *config, int state_d
 				 struct loop *loop, struct workers *workers, struct error *err);
 void exporter_destroy(struct exporter *exporter); // Accepts NULL. Only once it has finished.
 
-// Appends "the collector and the output", or the like; nothing if there is no destination.
+// Appends "the collector and the output", or the like: those that take copies, if any.
 void exporter_append_destinations(const struct exporter *exporter, struct buf *out);
 
 // Takes the profile, and encodes it on a worker. If too many wait, copies are dropped first.

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include "agent/export/folder.h"
+#include "agent/export/gprofiler.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -22,6 +23,7 @@ struct output_dir {
 	uint64_t used; // As of the last listing, plus what was written since.
 	uint64_t unreported;
 	struct tally tally;
+	struct gprofiler_files *flamegraphs; // Or NULL.
 };
 
 struct own_file {
@@ -116,7 +118,7 @@ struct output_dir *output_dir_create(const char *path, uint64_t cap, struct erro
 {
 	struct output_dir *output = mem_zeroed(1, sizeof(*output));
 	*output = (struct output_dir){
-		.path = mem_string(path), .fd = -1, .cap = cap, .tally.destination = "output"
+		.path = mem_string(path), .fd = -1, .cap = cap, .tally = { "output", "output" }
 	};
 	if (!open_folder(output, err)) {
 		output_dir_destroy(output);
@@ -127,11 +129,17 @@ struct output_dir *output_dir_create(const char *path, uint64_t cap, struct erro
 	return output;
 }
 
+void output_dir_keep_flamegraphs(struct output_dir *output, size_t count)
+{
+	output->flamegraphs = gprofiler_files_create(output->fd, count);
+}
+
 void output_dir_destroy(struct output_dir *output)
 {
 	if (!output)
 		return;
 	fd_release(&output->fd);
+	gprofiler_files_destroy(output->flamegraphs);
 	free(output->path);
 	free(output);
 }
@@ -194,6 +202,11 @@ void output_dir_store(struct output_dir *output, struct encoding *encoding)
 		output->tally.failing = false;
 		output->unreported -= encoding->reports;
 		tally_delivery(&output->tally, encoding->bytes.size);
+	}
+	if (output->flamegraphs && encoding->profile->kind == PROFILE_REGULAR &&
+	    !gprofiler_files_add(output->flamegraphs, output->fd, encoding->profile, &err)) {
+		output->tally.failures++;
+		log_every(MINUTE, LOG_LEVEL_WARNING, "%s: %s", output->path, err.text);
 	}
 }
 

@@ -7,6 +7,8 @@ struct output_dir;
 
 // Creates the folder if need be. A cap of 0 is none.
 struct output_dir *output_dir_create(const char *path, uint64_t cap, struct error *err);
+// From now on, regular snapshots are also kept as in gprofiler.h.
+void output_dir_keep_flamegraphs(struct output_dir *output, size_t count);
 void output_dir_destroy(struct output_dir *output); // Accepts NULL.
 
 void output_dir_store(struct output_dir *output, struct encoding *encoding);

@@ -24,7 +24,7 @@ struct entry {
 
 struct spool {
 	struct spool_dir dir;
-	uint64_t cap;
+	struct spool_rules rules;
 	VEC(struct entry) entries; // Oldest first.
 	uint64_t first_sequence, next_sequence; // Of this run.
 	uint64_t round; // From 1. Each delivery starts a new one.
@@ -74,15 +74,15 @@ static void count_drop(struct spool *spool, const struct entry *entry, enum drop
 // Drops the oldest files until `space` more fits. It drops none if that cannot be reached.
 static bool make_room(struct spool *spool, uint64_t space)
 {
-	if (spool->tally.disk_bytes + space <= spool->cap)
+	if (spool->tally.disk_bytes + space <= spool->rules.cap)
 		return true;
 	uint64_t claimed = 0;
 	vec_each(entry, &spool->entries)
 		if (entry->claimed && !entry->memory.size)
 			claimed = entry->file.space;
-	if (claimed + space > spool->cap)
+	if (claimed + space > spool->rules.cap)
 		return false;
-	for (size_t at = 0; spool->tally.disk_bytes + space > spool->cap;) {
+	for (size_t at = 0; spool->tally.disk_bytes + space > spool->rules.cap;) {
 		const struct entry *entry = &spool->entries.items[at];
 		if (entry->claimed || entry->memory.size) {
 			at++;
@@ -95,12 +95,12 @@ static bool make_room(struct spool *spool, uint64_t space)
 	return true;
 }
 
-struct spool *spool_create(int state_dir, const char *name, uint64_t cap, struct error *err)
+struct spool *spool_create(int state_dir, struct spool_rules rules, struct error *err)
 {
 	struct spool *spool = mem_zeroed(1, sizeof(*spool));
-	*spool = (struct spool){ .cap = cap, .round = 1, .tally.destination = name };
+	*spool = (struct spool){ .rules = rules, .round = 1, .tally = { rules.name, rules.title } };
 	spool_file_list files = { 0 };
-	bool ok = spool_dir_init(&spool->dir, state_dir, name, &files, err);
+	bool ok = spool_dir_init(&spool->dir, state_dir, rules.name, &files, err);
 	vec_each(file, &files) {
 		vec_push(&spool->entries, (struct entry){ .file = *file });
 		spool->tally.waiting += !file->damaged;
@@ -151,7 +151,8 @@ void spool_flush(struct spool *spool)
 	// Only the newest may push older files out, which spool_put() has seen to.
 	for (size_t at = spool->entries.count; at-- > 0 && spool->tally.memory_bytes;) {
 		struct entry *entry = &spool->entries.items[at];
-		if (!entry->memory.size || spool->tally.disk_bytes + entry->file.space > spool->cap)
+		if (!entry->memory.size ||
+		    spool->tally.disk_bytes + entry->file.space > spool->rules.cap)
 			continue;
 		if (!write_entry(spool, entry))
 			return;
@@ -174,14 +175,14 @@ static void trim_memory(struct spool *spool)
 	}
 }
 
-void spool_put(struct spool *spool, const struct buf *body, uint64_t reports)
+void spool_put(struct spool *spool, const struct buf *body, uint64_t reports, int64_t time)
 {
 	if (body->size > ENVELOPE_MAX_BODY) {
 		spool_count_lost(spool, DROP_ENCODING, 1, "it is too large");
 		return;
 	}
 	struct entry entry = { .file = { .sequence = spool->next_sequence++, .reports = reports } };
-	envelope_seal(&entry.memory, body->data, body->size);
+	envelope_seal(&entry.memory, body->data, body->size, time);
 	entry.file.space = folder_space(entry.memory.size);
 	if (!make_room(spool, entry.file.space))
 		log_every(HOUR, LOG_LEVEL_WARNING,
@@ -211,13 +212,15 @@ static bool is_suspect(const struct spool *spool, const struct entry *entry)
 	return entry->suspect_delay || (entry->failed_round && entry->failed_round != spool->round);
 }
 
-// The newest that has not failed in this round, or else the one that failed longest ago.
+// The newest (or oldest) that has not failed in this round, or else the one that failed longest
+// ago.
 static struct entry *choose(struct spool *spool, int64_t now, int64_t *due)
 {
 	struct entry *best = NULL;
 	*due = INT64_MAX;
-	for (size_t at = spool->entries.count; at-- > 0;) {
-		struct entry *entry = &spool->entries.items[at];
+	for (size_t i = 0, count = spool->entries.count; i < count; i++) {
+		struct entry *entry =
+			&spool->entries.items[spool->rules.oldest_first ? i : count - 1 - i];
 		if (entry->file.damaged)
 			continue;
 		if (entry->due > now)
@@ -260,6 +263,12 @@ bool spool_claim(struct spool *spool, int64_t now, struct parcel *parcel, int64_
 			handle_unreadable(spool, entry, &err, now);
 			continue;
 		}
+		parcel->time = envelope_time(parcel->file.data);
+		if (spool->rules.max_age && parcel->time < clock_wall() - spool->rules.max_age) {
+			count_drop(spool, entry, DROP_TOO_OLD, NULL);
+			remove_entry(spool, entry - spool->entries.items);
+			continue;
+		}
 		entry->claimed = true;
 		parcel->body = parcel->file.data + ENVELOPE_HEADER_BYTES;
 		parcel->size = parcel->file.size - ENVELOPE_HEADER_BYTES;
@@ -280,20 +289,46 @@ static void note_failure(const struct spool *spool, struct entry *entry, int64_t
 	entry->failed_at = now;
 }
 
-void spool_settle(struct spool *spool, enum verdict verdict, const char *detail, int64_t now)
+static struct entry *claimed_entry(const struct spool *spool)
 {
 	size_t at = spool->entries.count - 1;
 	while (!spool->entries.items[at].claimed)
 		at--;
-	struct entry *entry = &spool->entries.items[at];
+	return &spool->entries.items[at];
+}
+
+void spool_replace(struct spool *spool, const struct buf *body, int64_t time)
+{
+	struct entry *entry = claimed_entry(spool);
+	bool had_file = !entry->memory.size;
+	if (had_file)
+		spool->tally.disk_bytes -= entry->file.space;
+	else
+		release_memory(spool, entry);
+	envelope_seal(&entry->memory, body->data, body->size, time);
+	entry->file.space = folder_space(entry->memory.size);
+	spool->at_risk += 1 + entry->file.reports;
+	spool->tally.memory_bytes += entry->file.space;
+	spool_flush(spool);
+	save_unreported(spool);
+	// If the new file did not take its place, the old one must still never be sent again.
+	if (had_file && entry->memory.size)
+		spool_dir_remove(&spool->dir, &entry->file);
+}
+
+void spool_settle(struct spool *spool, enum verdict verdict, const char *detail, int64_t now)
+{
+	struct entry *entry = claimed_entry(spool);
+	size_t at = (size_t)(entry - spool->entries.items);
 	entry->claimed = false;
 	spool->tally.failures += verdict != VERDICT_DELIVERED;
 	if (verdict == VERDICT_DELIVERED) {
 		tally_delivery(&spool->tally, spool->claimed_size);
 		spool->round++;
 		remove_entry(spool, at);
-	} else if (verdict == VERDICT_REFUSED) {
-		count_drop(spool, entry, DROP_REFUSED, detail);
+	} else if (verdict == VERDICT_REFUSED || verdict == VERDICT_PARTLY_REFUSED) {
+		count_drop(spool, entry,
+			   verdict == VERDICT_REFUSED ? DROP_REFUSED : DROP_PARTLY_REFUSED, detail);
 		remove_entry(spool, at);
 	} else if (verdict == VERDICT_FAILED) {
 		note_failure(spool, entry, now);

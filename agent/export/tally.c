@@ -15,6 +15,8 @@ static const struct {
 	[DROP_REFUSED] = { "refused", "it was refused for good" },
 	[DROP_OVERLOAD] = { "overload", "the disk does not keep up" },
 	[DROP_ENCODING] = { "encoding", "it could not be encoded" },
+	[DROP_PARTLY_REFUSED] = { "partly_refused", "it was refused for good" },
+	[DROP_TOO_OLD] = { "too_old", "it is too old" },
 };
 
 void tally_delivery(struct tally *tally, size_t bytes)
@@ -26,12 +28,15 @@ void tally_delivery(struct tally *tally, size_t bytes)
 
 void tally_drop(struct tally *tally, enum drop_reason reason, uint64_t count, const char *detail)
 {
-	static _Atomic int64_t next_log[DROP_REASONS];
 	tally->dropped[reason] += count;
-	if (log_is_due(&next_log[reason], MINUTE))
-		log_warning("dropped a snapshot for the %s (%llu so far) because %s%s%s",
-			    tally->destination, (unsigned long long)tally->dropped[reason],
-			    reasons[reason].why, detail ? ": " : "", detail ? detail : "");
+	int64_t now = clock_monotonic();
+	if (now < tally->next_log[reason])
+		return;
+	tally->next_log[reason] = now + MINUTE;
+	log_warning("dropped %sa snapshot for the %s (%llu so far) because %s%s%s",
+		    reason == DROP_PARTLY_REFUSED ? "part of " : "", tally->title,
+		    (unsigned long long)tally->dropped[reason], reasons[reason].why,
+		    detail ? ": " : "", detail ? detail : "");
 }
 
 static const struct {

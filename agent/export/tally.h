@@ -10,15 +10,18 @@ enum drop_reason {
 	DROP_REFUSED,
 	DROP_OVERLOAD, // Snapshots came faster than they could be stored.
 	DROP_ENCODING,
+	DROP_PARTLY_REFUSED,
+	DROP_TOO_OLD,
 	DROP_REASONS,
 };
 
 struct tally {
-	const char *destination;
+	const char *destination, *title; // For metrics, and for messages.
 	uint64_t delivered, delivered_bytes, failures;
 	uint64_t dropped[DROP_REASONS];
 	uint64_t waiting, disk_bytes, memory_bytes;
 	int64_t delivered_at; // Unix nanoseconds, or 0.
+	int64_t next_log[DROP_REASONS]; // Monotonic.
 	bool failing;
 	bool lost; // One of this run's snapshots was dropped.
 };

@@ -4,12 +4,14 @@
 
 #include "agent/export/backoff.h"
 #include "base/log.h"
+#include "base/text.h"
 
 // A whole upload may take this many times --upload-timeout, so a trickle cannot hold it for ever.
 #define TIMEOUTS_PER_UPLOAD 20
 // Up to this many failures in a row are blamed on suspect snapshots, and not on the server.
 #define MAX_SUSPECT_FAILURES 5
 #define MIN_LOG_PERIOD (10 * SECOND)
+#define MAX_REPLY (4 * MIB) // As OTLP suggests.
 
 struct attempt {
 	struct parcel parcel;
@@ -17,6 +19,7 @@ struct attempt {
 	int cause; // An HTTP status, or a negated errno.
 	int64_t retry_after;
 	struct error why;
+	struct buf rest; // See struct exchange.
 };
 
 enum stage {
@@ -34,6 +37,9 @@ struct turn {
 
 struct uploader {
 	const struct receiver *receiver;
+	const struct backend *backend; // NULL for the collector.
+	text_list headers; // Ends with NULL.
+	struct arena header_texts;
 	struct uploader_host host;
 	int64_t stall, drain_timeout;
 	struct client *client;
@@ -56,26 +62,45 @@ struct uploader {
 	struct tally tally;
 };
 
+static void judge_reply(const struct uploader *uploader, const struct client_reply *reply,
+			struct attempt *attempt)
+{
+	const char *server = client_name(uploader->client);
+	struct exchange exchange = { uploader->client, &attempt->parcel, reply };
+	attempt->verdict = uploader->receiver->judge(&exchange);
+	attempt->cause = reply->status;
+	attempt->rest = exchange.rest;
+	if (exchange.said.size) {
+		SCOPED(buf_deinit) struct buf said = { 0 };
+		text_append_clean(&said, (const char *)exchange.said.data, exchange.said.size);
+		error_format(&attempt->why, EPROTO, "%s answered %d: %s", server, reply->status,
+			     buf_text(&said));
+	} else if (client_reply_check(uploader->client, reply, &attempt->why)) {
+		error_format(&attempt->why, EPROTO, "%s answered %d, but is no %s", server,
+			     reply->status, uploader->receiver->title);
+	}
+	buf_deinit(&exchange.said);
+}
+
 static void send_parcel(void *context)
 {
 	struct uploader *uploader = context;
 	struct attempt *attempt = &uploader->attempt;
 	const struct client_request request = {
 		.path = uploader->receiver->path,
+		.headers = uploader->headers.items,
 		.content_type = uploader->receiver->content_type,
 		.body = attempt->parcel.body,
 		.body_size = attempt->parcel.size,
 		.stall = uploader->stall,
 		.timeout = uploader->stall * TIMEOUTS_PER_UPLOAD,
+		.max_reply = uploader->backend ? MAX_REPLY : 0,
 	};
 	SCOPED(client_reply_deinit) struct client_reply reply = { 0 };
-	if (client_send(uploader->client, &request, &reply, &attempt->why)) {
-		attempt->verdict = uploader->receiver->judge(&reply);
-		attempt->cause = reply.status;
-		if (client_reply_check(uploader->client, &reply, &attempt->why))
-			error_format(&attempt->why, EPROTO, "%s answered %d, but is no %s",
-				     client_name(uploader->client), reply.status,
-				     uploader->receiver->name);
+	// A backend that says too much has still answered, and may count a repeat twice.
+	if (client_send(uploader->client, &request, &reply, &attempt->why) ||
+	    (uploader->backend && attempt->why.code == EFBIG)) {
+		judge_reply(uploader, &reply, attempt);
 	} else {
 		bool unsent = attempt->why.code == ECONNREFUSED || attempt->why.code == ECANCELED;
 		attempt->verdict = unsent ? VERDICT_UNAVAILABLE : VERDICT_FAILED;
@@ -94,6 +119,26 @@ static void note_answer(struct uploader *uploader)
 	uploader->failing = false;
 }
 
+static void pause_after_failure(struct uploader *uploader)
+{
+	int64_t retry_after = uploader->attempt.retry_after;
+	uploader->pause_until = clock_monotonic() + backoff_delay(uploader->failures, retry_after);
+	uploader->asked_until = retry_after ? uploader->pause_until : 0;
+}
+
+// OTLP allows no retry even where the request is not to blame. The pause then spares the backlog.
+static void note_refusal(struct uploader *uploader)
+{
+	int status = uploader->attempt.cause;
+	if (status == 200 || status == 400 || status == 413 || status == 422) {
+		note_answer(uploader);
+		return;
+	}
+	uploader->failures++;
+	uploader->failing = true;
+	pause_after_failure(uploader);
+}
+
 static void note_failure(struct uploader *uploader)
 {
 	const struct attempt *attempt = &uploader->attempt;
@@ -106,13 +151,13 @@ static void note_failure(struct uploader *uploader)
 			  attempt->why.text);
 	} else if (attempt->cause != uploader->logged_cause &&
 		   log_is_due(&uploader->next_log, MIN_LOG_PERIOD)) {
+		const char *prefix = uploader->backend ? uploader->backend->client.flag_prefix : "";
+		SCOPED(mem_release) char *hint = mem_printf(" (see --%stoken-file)", prefix);
 		log_warning("cannot upload: %s%s; snapshots wait in the spool", attempt->why.text,
-			    attempt->cause == 401 ? " (see --token-file)" : "");
+			    attempt->cause == 401 || attempt->cause == 403 ? hint : "");
 		uploader->logged_cause = attempt->cause;
 	}
-	int64_t delay = backoff_delay(uploader->failures, attempt->retry_after);
-	uploader->pause_until = clock_monotonic() + delay;
-	uploader->asked_until = attempt->retry_after ? uploader->pause_until : 0;
+	pause_after_failure(uploader);
 }
 
 static int64_t next_attempt(const struct uploader *uploader)
@@ -139,8 +184,10 @@ static void on_sent(void *context)
 {
 	struct uploader *uploader = context;
 	const struct attempt *attempt = &uploader->attempt;
-	if (attempt->verdict == VERDICT_DELIVERED || attempt->verdict == VERDICT_REFUSED)
+	if (attempt->verdict == VERDICT_DELIVERED || attempt->verdict == VERDICT_PARTLY_REFUSED)
 		note_answer(uploader);
+	else if (attempt->verdict == VERDICT_REFUSED)
+		note_refusal(uploader);
 	else if (attempt->cause != -ECANCELED)
 		note_failure(uploader);
 	// With nobody listening and everything on disk, an exit need not wait.
@@ -161,7 +208,7 @@ static void on_timer(void *context)
 	uploader->host.changed(uploader->host.context);
 }
 
-struct uploader *uploader_create(const struct receiver *receiver, const char *url,
+struct uploader *uploader_create(const struct receiver *receiver, const struct backend *backend,
 				 const struct export_config *config, struct uploader_host host,
 				 struct error *err)
 {
@@ -173,18 +220,26 @@ struct uploader *uploader_create(const struct receiver *receiver, const char *ur
 	uploader->network = (struct job){ send_parcel, on_sent, uploader };
 	uploader->timer = (struct loop_timer){ on_timer, uploader };
 	uploader->deadline = INT64_MAX;
-	uploader->client = client_create(url, &config->client, err);
+	uploader->backend = backend;
+	if (backend)
+		backend_list_headers(backend, &uploader->headers, &uploader->header_texts);
+	if (receiver->header)
+		vec_push(&uploader->headers, receiver->header);
+	vec_push(&uploader->headers, NULL);
+	uploader->client = backend ? client_create(backend->url, &backend->client, err)
+				   : client_create(config->collector, &config->client, err);
+	struct spool_rules rules = { receiver->name, receiver->title, config->spool_size,
+				     backend ? backend->max_age : 0, receiver->oldest_first };
 	if (uploader->client)
-		uploader->spool =
-			spool_create(host.state_dir, receiver->name, config->spool_size, err);
+		uploader->spool = spool_create(host.state_dir, rules, err);
 	if (!uploader->spool) {
 		uploader_destroy(uploader);
 		return NULL;
 	}
 	uploader->tally = spool_tally(uploader->spool);
 	if (uploader->tally.waiting)
-		log_info("snapshots in the spool from an earlier run: %llu",
-			 (unsigned long long)uploader->tally.waiting);
+		log_info("snapshots in the spool from an earlier run: %llu, for the %s",
+			 (unsigned long long)uploader->tally.waiting, receiver->title);
 	set_timer(uploader);
 	return uploader;
 }
@@ -195,9 +250,17 @@ void uploader_destroy(struct uploader *uploader)
 		return;
 	loop_cancel(uploader->host.loop, &uploader->timer);
 	buf_deinit(&uploader->attempt.parcel.file);
+	buf_deinit(&uploader->attempt.rest);
+	vec_free(&uploader->headers);
+	arena_deinit(&uploader->header_texts);
 	spool_destroy(uploader->spool);
 	client_destroy(uploader->client);
 	free(uploader);
+}
+
+bool uploader_takes_copies(const struct uploader *uploader)
+{
+	return !uploader->backend;
 }
 
 bool uploader_wants_turn(const struct uploader *uploader)
@@ -218,13 +281,34 @@ void uploader_begin_turn(struct uploader *uploader)
 	};
 }
 
+// Each request is in the spool by itself, so one that got through is never sent with a retry.
+static bool store_requests(struct uploader *uploader, const struct profile *profile,
+			   struct error *err)
+{
+	SCOPED(body_list_deinit) body_list bodies = { 0 };
+	if (!uploader->receiver->split(profile, uploader->backend, &bodies, err))
+		return false;
+	vec_each(body, &bodies)
+		spool_put(uploader->spool, body, 0, profile->start);
+	return true;
+}
+
+static bool store_snapshot(struct uploader *uploader, struct encoding *encoding, struct error *err)
+{
+	if (!encoding_make(encoding, uploader->receiver->encode, spool_unreported(uploader->spool),
+			   err))
+		return false;
+	spool_put(uploader->spool, &encoding->bytes, encoding->reports, encoding->profile->start);
+	return true;
+}
+
 void uploader_store(struct uploader *uploader, struct encoding *encoding)
 {
 	struct error err;
-	if (encoding_make(encoding, uploader->receiver->encode, spool_unreported(uploader->spool),
-			  &err))
-		spool_put(uploader->spool, &encoding->bytes, encoding->reports);
-	else
+	if (encoding->profile->kind == PROFILE_COPY && !uploader_takes_copies(uploader))
+		return;
+	if (uploader->backend ? !store_requests(uploader, encoding->profile, &err)
+			      : !store_snapshot(uploader, encoding, &err))
 		spool_count_lost(uploader->spool, DROP_ENCODING, 1, err.text);
 }
 
@@ -238,8 +322,12 @@ void uploader_work(struct uploader *uploader)
 	struct turn *turn = &uploader->turn;
 	struct attempt *attempt = &uploader->attempt;
 	int64_t now = clock_monotonic();
-	if (turn->settle)
+	if (turn->settle) {
+		if (attempt->rest.size && attempt->verdict != VERDICT_PARTLY_REFUSED)
+			spool_replace(uploader->spool, &attempt->rest, attempt->parcel.time);
+		buf_deinit(&attempt->rest);
 		spool_settle(uploader->spool, attempt->verdict, attempt->why.text, now);
+	}
 	if (turn->claim)
 		turn->claimed = spool_claim(uploader->spool, now, &attempt->parcel, &turn->due);
 	if (turn->flush)

@@ -20,11 +20,13 @@ struct uploader_host {
 	void *context;
 };
 
-struct uploader *uploader_create(const struct receiver *receiver, const char *url,
+// `backend` is NULL for the collector. It and the config are borrowed.
+struct uploader *uploader_create(const struct receiver *receiver, const struct backend *backend,
 				 const struct export_config *config, struct uploader_host host,
 				 struct error *err);
 void uploader_destroy(struct uploader *uploader); // Accepts NULL. No job may be busy.
 
+bool uploader_takes_copies(const struct uploader *uploader);
 bool uploader_wants_turn(const struct uploader *uploader);
 void uploader_begin_turn(struct uploader *uploader);
 void uploader_store(struct uploader *uploader, struct encoding *encoding); // Disk job.

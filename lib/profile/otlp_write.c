@@ -1,8 +1,10 @@
 // OpenTelemetry profiles: a resource for each process, and in it a profile for each event. Samples
 // have one value and no times, which is the shape that every receiver takes.
 #include "otlp_profiles.pb-c.h"
+#include "profile/backend_writers.h"
 #include "profile/flat.h"
 #include "profile/message.h"
+#include "profile/otlp_labels.h"
 #include "profile/writers.h"
 
 #define CREATE(w, type) message_create(&(w)->arena, &otlp_profiles__##type##__descriptor)
@@ -14,26 +16,14 @@ struct attribute {
 };
 
 struct writer {
+	enum otlp_version version;
+	bool with_ids;
 	struct flat flat;
 	struct arena arena;
 	OtlpProfiles__Request *out;
 	VEC(struct attribute) attributes;
 	struct intern_index index;
 	long double carry[PROFILE_MAX_EVENTS];
-};
-
-static const struct {
-	const char *ours, *conventional;
-} label_names[] = {
-	{ "host", "host.name" },
-	{ "service", "service.name" },
-	{ "container_id", "container.id" },
-	{ "image", "container.image.name" },
-	{ "cgroup", "process.linux.cgroup" },
-	{ "namespace", "k8s.namespace.name" },
-	{ "pod", "k8s.pod.name" },
-	{ "pod_uid", "k8s.pod.uid" },
-	{ "node", "k8s.node.name" },
 };
 
 static const char *const frame_types[] = {
@@ -43,27 +33,10 @@ static const char *const frame_types[] = {
 	[FRAME_JAVA] = "jvm",
 };
 
-static const char *conventional_name(const struct profile *profile, uint32_t set, const char *key)
+static OtlpCommon__Value *make_value(struct writer *w, uint32_t string, int64_t number)
 {
-	const char *name = key;
-	if (strcmp(key, "container") == 0)
-		name = profile_label_value(profile, set, "pod") ? "k8s.container.name"
-								: "container.name";
-	for (size_t i = 0; i < ARRAY_SIZE(label_names); i++)
-		name = strcmp(key, label_names[i].ours) == 0 ? label_names[i].conventional : name;
-	return profile_label_value(profile, set, name) ? key : name;
-}
-
-static OtlpProfiles__Value *make_value(struct writer *w, uint32_t string, int64_t number)
-{
-	OtlpProfiles__Value *value = CREATE(w, value);
-	value->kind_case =
-		string ? OTLP_PROFILES__VALUE__KIND_TEXT : OTLP_PROFILES__VALUE__KIND_NUMBER;
-	if (string)
-		value->text = (char *)profile_text(w->flat.profile, string);
-	else
-		value->number = number;
-	return value;
+	return string ? otlp_text(&w->arena, profile_text(w->flat.profile, string))
+		      : otlp_number(&w->arena, number);
 }
 
 static int32_t attribute_id(struct writer *w, const char *key, uint32_t string, int64_t number)
@@ -72,41 +45,21 @@ static int32_t attribute_id(struct writer *w, const char *key, uint32_t string, 
 	return (int32_t)intern_item(&w->index, &w->attributes, attribute);
 }
 
-static void describe(struct writer *w, OtlpProfiles__Resource *resource, const char *key,
-		     uint32_t string, int64_t number)
-{
-	for (size_t i = 0; i < resource->n_attributes; i++)
-		if (strcmp(resource->attributes[i]->key, key) == 0)
-			return;
-	OtlpProfiles__KeyValue *pair = CREATE(w, key_value);
-	pair->key = (char *)key;
-	pair->value = make_value(w, string, number);
-	message_add(resource, attributes, pair);
-}
-
 static OtlpProfiles__ScopeProfiles *write_process(struct writer *w, uint32_t id)
 {
 	const struct profile *profile = w->flat.profile;
 	const struct profile_process *process = &profile->processes.items[id];
 	OtlpProfiles__ResourceProfiles *out = CREATE(w, resource_profiles);
-	size_t count;
-	const struct profile_label *labels = profile_labels(profile, process->labels, &count);
-	out->resource = CREATE(w, resource);
-	message_reserve(&w->arena, out->resource, attributes, count + 2);
+	struct otlp_attributes list = otlp_attributes_of(&w->arena, profile, process->labels);
 	if (process->name)
-		describe(w, out->resource, "process.executable.name", process->name, 0);
+		otlp_attributes_add(&list, "process.executable.name",
+				    make_value(w, process->name, 0));
 	if (process->pid)
-		describe(w, out->resource, "process.pid", 0, process->pid);
-	for (size_t i = 0; i < count; i++)
-		describe(w, out->resource,
-			 conventional_name(profile, process->labels,
-					   profile_text(profile, labels[i].key)),
-			 labels[i].value, 0);
+		otlp_attributes_add(&list, "process.pid", make_value(w, 0, process->pid));
+	out->resource = otlp_resource(&list);
 
 	OtlpProfiles__ScopeProfiles *scope = CREATE(w, scope_profiles);
-	scope->scope = CREATE(w, scope);
-	scope->scope->name = "perfsnap";
-	scope->scope->version = PERFSNAP_VERSION;
+	scope->scope = otlp_scope(&w->arena);
 	message_reserve(&w->arena, scope, profiles, w->flat.events.count);
 	message_reserve(&w->arena, out, scopes, 1);
 	message_add(out, scopes, scope);
@@ -132,6 +85,18 @@ static OtlpProfiles__ValueType *make_type(struct writer *w, const char *type, co
 	return out;
 }
 
+// protobuf-c packs a message by its own descriptor, whatever the type of the field that holds it.
+static OtlpProfiles__Sample *renumber(struct writer *w, const OtlpProfiles__Sample *sample)
+{
+	OtlpProfiles__OldSample *old = CREATE(w, old_sample);
+	old->stack = sample->stack;
+	old->values = sample->values;
+	old->n_values = sample->n_values;
+	old->attributes = sample->attributes;
+	old->n_attributes = sample->n_attributes;
+	return (void *)old;
+}
+
 static OtlpProfiles__Sample *write_sample(struct writer *w, const struct profile_sample *sample,
 					  int64_t value)
 {
@@ -152,7 +117,7 @@ static OtlpProfiles__Sample *write_sample(struct writer *w, const struct profile
 		message_add(
 			out, attributes,
 			attribute_id(w, profile_text(profile, labels[i].key), labels[i].value, 0));
-	return out;
+	return w->version == OTLP_1_10 ? out : renumber(w, out);
 }
 
 // The samples are all of one process and one event.
@@ -171,6 +136,11 @@ static OtlpProfiles__Profile *write_profile(struct writer *w, const struct profi
 	out->period = event->period;
 	out->start_unix_ns = (uint64_t)profile->start;
 	out->duration_ns = (uint64_t)profile->end - (uint64_t)profile->start;
+	if (w->with_ids) {
+		out->id = (ProtobufCBinaryData){ PROFILE_ID_BYTES,
+						 arena_alloc(&w->arena, PROFILE_ID_BYTES) };
+		random_bytes(out->id.data, out->id.len);
+	}
 	message_reserve(&w->arena, out, samples, count);
 	for (size_t i = 0; i < count; i++) {
 		int64_t value = measure_round(measure_sample(&measure, &samples[i]),
@@ -313,15 +283,28 @@ static void writer_deinit(struct writer *w)
 	intern_index_deinit(&w->index);
 }
 
+static bool write_request(struct writer *w, const struct profile *profile,
+			  const struct output_options *options, struct buf *out, struct error *err)
+{
+	if (!flat_init(&w->flat, profile, options, err))
+		return false;
+	w->out = CREATE(w, request);
+	attribute_id(w, "", 0, 0);
+	write_resources(w);
+	write_dictionary(w);
+	return message_pack(w->out, out, err);
+}
+
 bool otlp_write(const struct profile *profile, const struct output_options *options,
 		struct buf *out, struct error *err)
 {
-	SCOPED(writer_deinit) struct writer w = { 0 };
-	if (!flat_init(&w.flat, profile, options, err))
-		return false;
-	w.out = CREATE(&w, request);
-	attribute_id(&w, "", 0, 0);
-	write_resources(&w);
-	write_dictionary(&w);
-	return message_pack(w.out, out, err);
+	SCOPED(writer_deinit) struct writer w = { OTLP_1_10 };
+	return write_request(&w, profile, options, out, err);
+}
+
+bool otlp_write_upload(const struct profile *profile, enum otlp_version version, struct buf *out,
+		       struct error *err)
+{
+	SCOPED(writer_deinit) struct writer w = { version, .with_ids = version != OTLP_1_8 };
+	return write_request(&w, profile, &(struct output_options){ 0 }, out, err);
 }

@@ -1,6 +1,7 @@
 // pprof, gzipped, in the form that go tool pprof, Pyroscope and Parca all take: ids from 1 in the
 // order of their tables, and string labels only.
 #include "pprof.pb-c.h"
+#include "profile/backend_writers.h"
 #include "profile/flat.h"
 #include "profile/grouping.h"
 #include "profile/gzip.h"
@@ -15,6 +16,7 @@ struct columns {
 };
 
 struct writer {
+	bool bare;
 	struct flat flat;
 	struct arena arena;
 	Pprof__Profile *out;
@@ -135,7 +137,8 @@ static void write_sample(struct writer *w, const struct profile_sample *sample)
 	const struct columns *columns = &w->columns[sample->event];
 	out->values[columns->counts] = (sample->weight < 0 ? -1 : 1) * (int64_t)sample->count;
 	out->values[columns->weights] = sample->weight;
-	write_labels(w, sample, out);
+	if (!w->bare)
+		write_labels(w, sample, out);
 	message_add(w->out, samples, out);
 }
 
@@ -212,10 +215,10 @@ static void writer_deinit(struct writer *w)
 	map_deinit(&w->labelled);
 }
 
-bool pprof_write(const struct profile *profile, const struct output_options *options,
-		 struct buf *out, struct error *err)
+static bool write_plain(const struct profile *profile, const struct output_options *options,
+			bool bare, struct buf *out, struct error *err)
 {
-	SCOPED(writer_deinit) struct writer w = { 0 };
+	SCOPED(writer_deinit) struct writer w = { bare };
 	if (!flat_init(&w.flat, profile, options, err))
 		return false;
 	w.out = CREATE(&w, profile);
@@ -232,9 +235,20 @@ bool pprof_write(const struct profile *profile, const struct output_options *opt
 	write_locations(&w);
 	write_functions(&w);
 	write_strings(&w, profile);
+	return message_pack(w.out, out, err);
+}
+
+bool pprof_write(const struct profile *profile, const struct output_options *options,
+		 struct buf *out, struct error *err)
+{
 	SCOPED(buf_deinit) struct buf plain = { 0 };
-	if (!message_pack(w.out, &plain, err))
+	if (!write_plain(profile, options, false, &plain, err))
 		return false;
 	gzip_compress(plain.data, plain.size, out);
 	return true;
+}
+
+bool pprof_write_bare(const struct profile *profile, struct buf *out, struct error *err)
+{
+	return write_plain(profile, &(struct output_options){ 0 }, true, out, err);
 }

@@ -9,7 +9,7 @@ from support import snapshots
 from support.agent import Agent
 from support.programs import wait_for
 
-SPOOL_HEADER_BYTES = 24
+SPOOL_HEADER_BYTES = 32
 
 
 class Sender(Agent):

@@ -32,7 +32,7 @@ static void restart(uint64_t cap)
 {
 	spool_destroy(spool);
 	struct error err;
-	spool = spool_create(state_dir, "peer", cap, &err);
+	spool = spool_create(state_dir, (struct spool_rules){ "peer", "peer", cap }, &err);
 	if (!spool)
 		fail_msg("%s", err.text);
 }
@@ -67,7 +67,7 @@ static void put_sized(int number, size_t size)
 	SCOPED(buf_deinit) struct buf body = { mem_zeroed(size, 1), size, size };
 	struct note note = { number, spool_unreported(spool) };
 	memcpy(body.data, &note, sizeof(note));
-	spool_put(spool, &body, note.reports);
+	spool_put(spool, &body, note.reports, 0);
 }
 
 static void put(int first, int last)
@@ -191,10 +191,44 @@ TEST(damage_is_set_aside_counted_once_and_within_the_cap)
 	assert_int_equal(spool_unreported(spool), 0);
 }
 
+TEST(what_is_too_old_is_dropped_and_metrics_go_oldest_first)
+{
+	for (int number = 1; number <= 3; number++) {
+		struct note note = { number };
+		spool_put(spool, &(struct buf){ (uint8_t *)&note, sizeof(note) }, 0,
+			  clock_wall() - (number == 1 ? 61 : 30) * MINUTE);
+	}
+	spool_destroy(spool);
+	spool = spool_create(state_dir, (struct spool_rules){ "peer", "peer", GIB, HOUR, true },
+			     &(struct error){ 0 });
+	assert_next(VERDICT_DELIVERED, 2);
+	assert_next(VERDICT_DELIVERED, 3);
+	assert_int_equal(spool_tally(spool).dropped[DROP_TOO_OLD], 1);
+	assert_int_equal(temp_folder_count("spool/peer/*.spool"), 0);
+}
+
+TEST(a_body_that_was_replaced_is_never_sent_again)
+{
+	for (int failing = 0; failing < 2; failing++) {
+		put_sized(1, 3 * 4096);
+		claim();
+		struct note rest = { 2 };
+		fail_writes(failing);
+		spool_replace(spool, &(struct buf){ (uint8_t *)&rest, sizeof(rest) }, 0);
+		fail_writes(false);
+		spool_settle(spool, VERDICT_UNAVAILABLE, NULL, now);
+		assert_int_equal(spool_tally(spool).disk_bytes, failing ? 0 : 4096);
+		assert_next(VERDICT_UNAVAILABLE, 2);
+		restart(GIB);
+		assert_next(VERDICT_DELIVERED, failing ? NOTHING : 2);
+		assert_int_equal(spool_unreported(spool), failing);
+	}
+}
+
 TEST(any_flipped_bit_or_cut_is_damage)
 {
 	SCOPED(buf_deinit) struct buf file = { 0 };
-	envelope_seal(&file, (const uint8_t *)"a body", 6);
+	envelope_seal(&file, (const uint8_t *)"a body", 6, 0);
 	struct error err;
 	assert_true(envelope_check(file.data, file.size, &err));
 	for (size_t bit = 0; bit < file.size * 8; bit++) {
@@ -248,7 +282,7 @@ TEST(a_link_in_place_of_the_folder_is_refused)
 {
 	struct error err;
 	assert_int_equal(symlink("..", "spool/other"), 0);
-	assert_null(spool_create(state_dir, "other", GIB, &err));
+	assert_null(spool_create(state_dir, (struct spool_rules){ "other", "other", GIB }, &err));
 	assert_contains(err.text, "spool/other in the state folder");
 }
 
@@ -327,6 +361,10 @@ int main(void)
 		cmocka_unit_test_setup_teardown(snapshots_that_always_fail_block_no_others, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(damage_is_set_aside_counted_once_and_within_the_cap,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(
+			what_is_too_old_is_dropped_and_metrics_go_oldest_first, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_body_that_was_replaced_is_never_sent_again,
 						set_up, tear_down),
 		cmocka_unit_test_setup_teardown(any_flipped_bit_or_cut_is_damage, set_up,
 						tear_down),
