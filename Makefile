@@ -1,6 +1,7 @@
 # make run     set up, build, and profile this machine
 # make test    set up, build with sanitizers, and run the tests (ARGS go to pytest)
 # make         build the three programs into build/bin; `make agent` needs no Node
+# make install into PREFIX (/usr/local); `make dist` leaves a package, a chart and images
 # make lint    formatters, linters and type checkers; `make format` rewrites
 # make bench   the benchmarks
 

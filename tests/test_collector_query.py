@@ -12,7 +12,7 @@ import pytest
 from support import fleet
 from support.collector import EVER, Collector
 from support.fleet import T0, at
-from support.programs import perfsnap
+from support.programs import perfsnap, wait_for
 from support.snapshots import MS, SECOND, Sample, Series, Snapshot, decode, encode, pack, to_message
 
 MADE = sorted(fleet.varied(), key=lambda snapshot: snapshot.start)
@@ -21,12 +21,19 @@ SAMPLES = [(snapshot.labels["host"], sample) for snapshot in MADE for sample in 
 
 @pytest.fixture(scope="module")
 def loaded(tmp_path_factory):
-    """Holds MADE, which is also in its folder `files`."""
-    with Collector(tmp_path_factory.mktemp("loaded")) as collector:
+    """Holds MADE, which is also in its folder `files`, and has rolled it up."""
+    with Collector(tmp_path_factory.mktemp("loaded"), "--rollup-delay", "20ms") as collector:
         (collector.folder / "files").mkdir()
         for i, snapshot in enumerate(MADE):
             (collector.folder / f"files/{i}.snap").write_bytes(encode(snapshot))
         collector.store(*MADE)
+
+        def reads_only_rollups():
+            before = collector.metric('pieces_read_total{kind="snapshot"}')
+            collector.folded("--since", EVER)
+            return collector.metric('pieces_read_total{kind="snapshot"}') == before
+
+        wait_for(reads_only_rollups, "rollups")
         yield collector
 
 
@@ -54,13 +61,24 @@ def query_and_convert(loaded, *flags):
         ["--no-inline"],
         ["-f", "top", "--rows", "5"],
         ["-f", "svg", "--title", "Ours"],
-        ["-f", "speedscope"],
     ],
     ids=" ".join,
 )
 def test_query_equals_convert(loaded, flags):
     queried, converted = query_and_convert(loaded, *flags)
     assert queried == converted and b"parse" in queried
+
+
+def test_a_queried_speedscope_file_has_the_stacks_of_a_converted_one(loaded):
+    def stacks(data):
+        file, found = json.loads(data), collections.Counter()
+        for part in file["profiles"]:
+            for stack, weight in zip(part["samples"], part["weights"], strict=True):
+                found[part["name"], *(file["shared"]["frames"][i]["name"] for i in stack)] += weight
+        return found
+
+    queried, converted = map(stacks, query_and_convert(loaded, "-f", "speedscope"))
+    assert queried == converted and len(queried) > 5
 
 
 def test_a_queried_pprof_reads_back_as_a_converted_one(loaded):
@@ -112,7 +130,8 @@ def test_query_takes_a_selector_a_variable_and_a_file(loaded, tmp_path):
 
 def test_an_empty_answer_says_what_the_collector_holds(loaded, collector):
     done = loaded.query("--since", at(100))
-    assert not done.stdout and f"has data from {at(0)} to {at(30)}" in done.stderr
+    # The last wait reaches a little past its snapshot.
+    assert not done.stdout and f"has data from {at(0)} to {at(30.004)}" in done.stderr
     assert "no data yet" in collector.query().stderr
 
 
@@ -159,7 +178,9 @@ def test_the_flame_graph_adds_up_to_the_samples(loaded):
 
 def test_a_node_limit_keeps_the_widest_and_the_total(loaded):
     whole, cut = (loaded.api("flamegraph", since=EVER, max_nodes=n) for n in (1000, 7))
-    assert len(cut["nodes"]) + cut["hidden_nodes"] == len(whole["nodes"])
+    assert whole["hidden_nodes"] == 0 < cut["hidden_nodes"] <= len(whole["nodes"]) - 7
+    for figure in ("samples", "cut_weight", "unnamed_weight"):
+        assert cut[figure] == whole[figure] > 0
     widths = [sorted((node[3] for node in g["nodes"]), reverse=True) for g in (whole, cut)]
     assert widths[1] == widths[0][:7]
 

@@ -63,18 +63,41 @@ uint32_t copier_label_set(struct copier *copier, uint32_t set)
 	return copier->label_sets[set] - 1;
 }
 
+static bool names(const struct copier *copier, const char *key)
+{
+	for (const char *const *kept = copier->keep; *kept; kept++)
+		if (strcmp(*kept, key) == 0)
+			return true;
+	return false;
+}
+
+bool copier_keeps(const struct copier *copier, const char *key)
+{
+	return !copier->keep || names(copier, key) ||
+	       (names(copier, COPIER_MOST_LABELS) && strcmp(key, WAIT_WAKER) != 0 &&
+		strcmp(key, WAIT_WAKER_PID) != 0 && strcmp(key, WAIT_WAKER_TID) != 0);
+}
+
+static size_t copy_kept_labels(struct copier *copier, uint32_t set, bool lasting,
+			       struct profile_label *out)
+{
+	size_t count, used = 0;
+	const struct profile_label *labels = profile_labels(copier->from, set, &count);
+	for (size_t i = 0; i < count; i++) {
+		const char *key = profile_text(copier->from, labels[i].key);
+		if ((lasting && wait_label_is_of_piece(key)) || !copier_keeps(copier, key))
+			continue;
+		out[used].key = copier_string(copier, labels[i].key);
+		out[used++].value = copier_string(copier, labels[i].value);
+	}
+	return used;
+}
+
 uint32_t copier_lasting_labels(struct copier *copier, uint32_t set)
 {
 	if (!copier->lasting_sets[set]) {
 		struct profile_label kept[PROFILE_MAX_LABELS];
-		size_t count, used = 0;
-		const struct profile_label *labels = profile_labels(copier->from, set, &count);
-		for (size_t i = 0; i < count; i++) {
-			if (wait_label_is_of_piece(profile_text(copier->from, labels[i].key)))
-				continue;
-			kept[used].key = copier_string(copier, labels[i].key);
-			kept[used++].value = copier_string(copier, labels[i].value);
-		}
+		size_t used = copy_kept_labels(copier, set, true, kept);
 		copier->lasting_sets[set] = 1 + profile_label_set(copier->to, kept, used);
 	}
 	return copier->lasting_sets[set] - 1;
@@ -100,7 +123,7 @@ static uint32_t copy_function(struct copier *copier, uint32_t function)
 	return copier->functions[function] - 1;
 }
 
-static uint32_t copy_frame(struct copier *copier, uint32_t frame)
+uint32_t copier_frame(struct copier *copier, uint32_t frame)
 {
 	if (!copier->frames[frame]) {
 		struct profile_frame row = copier->from->frames.items[frame];
@@ -124,7 +147,7 @@ uint32_t copier_stack(struct copier *copier, uint32_t stack)
 		stack = copier->pending.items[--copier->pending.count];
 		uint32_t frame = from->stacks.items[stack].frame;
 		if (!copier->no_inline || !(from->frames.items[frame].flags & FRAME_INLINED))
-			copy = profile_stack(copier->to, copy, copy_frame(copier, frame));
+			copy = profile_stack(copier->to, copy, copier_frame(copier, frame));
 		copier->stacks[stack] = 1 + copy;
 	}
 	return copy;
@@ -135,9 +158,18 @@ uint32_t copier_thread(struct copier *copier, uint32_t thread)
 	if (!copier->threads[thread]) {
 		struct profile_thread row = copier->from->threads.items[thread];
 		struct profile_process process = copier->from->processes.items[row.process];
+		if (copier->keep && !names(copier, "pid") && !names(copier, "tid") &&
+		    !names(copier, "thread")) {
+			process = (struct profile_process){ .name = process.name,
+							    .labels = process.labels };
+			row = (struct profile_thread){ 0 };
+		}
+		struct profile_label labels[2 * PROFILE_MAX_LABELS];
+		size_t count = copy_kept_labels(copier, copier->from->labels, false, labels);
+		count += copy_kept_labels(copier, process.labels, false, labels + count);
+		process.labels = profile_label_set(copier->to, labels, count);
 		process.name = copier_string(copier, process.name);
 		process.ancestors = copier_string(copier, process.ancestors);
-		process.labels = copier_inherited_labels(copier, process.labels);
 		row.process = profile_process(copier->to, process);
 		row.name = copier_string(copier, row.name);
 		copier->threads[thread] = 1 + profile_thread(copier->to, row);

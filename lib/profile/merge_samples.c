@@ -9,11 +9,15 @@
 
 #define WAKER_KEYS WAIT_WAKER, WAIT_WAKER_PID, WAIT_WAKER_TID
 #define WAITER_KEYS "process", "pid", "thread", "tid", WAIT_KIND, WAKER_KEYS
+#define PLACE_KEYS                                                                              \
+	"cgroup", "container", "container_id", "image", "service", "unit", "slurm_job", "rank", \
+		"namespace", "pod", "pod_uid", "workload", "workload_kind"
 
 const char *const merge_waiter_keys[] = { WAITER_KEYS, NULL };
-const char *const merge_job_keys[] = { WAITER_KEYS,	    "cgroup",
-				       GPU_DEVICE_KEYS,	    GPU_JOB_LABEL,
-				       GPU_BYSTANDER_LABEL, NULL };
+const char *const merge_job_keys[] = { WAITER_KEYS,   PLACE_KEYS,	   GPU_DEVICE_KEYS,
+				       GPU_JOB_LABEL, GPU_BYSTANDER_LABEL, NULL };
+const char *const merge_task_keys[] = { "pid", "tid", "thread", NULL };
+const char *const merge_waker_keys[] = { WAKER_KEYS, NULL };
 
 // A piece may learn its waker from another, which may be in another span.
 static const char *const late_keys[] = { WAKER_KEYS, SPAN_LABEL, NULL };
@@ -21,8 +25,7 @@ static const char *const late_and_waiter_keys[] = { WAITER_KEYS, SPAN_LABEL, NUL
 
 bool view_needs_whole_waits(const struct view *view)
 {
-	return view_asks_of_waits(view) ||
-	       selector_mentions(view->selector, (const char *const[]){ WAKER_KEYS, NULL });
+	return view_asks_of_waits(view) || selector_mentions(view->selector, merge_waker_keys);
 }
 
 static const char *look_up(void *context, const char *key)
@@ -109,12 +112,12 @@ static uint32_t copy_labels(struct pass *pass)
 					  { GPU_JOB_LABEL, row->job },
 					  { GPU_BYSTANDER_LABEL, row->bystander } };
 		for (size_t i = 0; i < ARRAY_SIZE(more); i++)
-			if (more[i][1])
+			if (more[i][1] && copier_keeps(&pass->copier, more[i][0]))
 				labels = profile_label_with(pass->merge->profile, labels,
 							    more[i][0], more[i][1]);
-		map_put(&pass->variant_labels, pass->variant, labels);
+		map_put(&pass->variant_labels, pass->variant, (uint64_t)labels + 1);
 	}
-	return (uint32_t)map_get(&pass->variant_labels, pass->variant);
+	return (uint32_t)(map_get(&pass->variant_labels, pass->variant) - 1);
 }
 
 // Only a profile that gives samples has a say in the period.
@@ -127,7 +130,8 @@ static struct profile_sample copy_sample(struct pass *pass, struct profile_sampl
 		*merged = period;
 	sample.event = event;
 	sample.thread = copier_thread(&pass->copier, sample.thread);
-	sample.stack = copier_stack(&pass->copier, sample.stack);
+	struct copier *code = pass->link ? pass->link->code : &pass->copier;
+	sample.stack = code ? copier_stack(code, sample.stack) : sample.stack;
 	sample.labels = copy_labels(pass);
 	pass->kept_samples = true;
 	if (pass->member)
@@ -135,11 +139,23 @@ static struct profile_sample copy_sample(struct pass *pass, struct profile_sampl
 	return sample;
 }
 
-static void add_whole(struct pass *pass, const struct profile_sample *sample, uint32_t event,
-		      const char *span)
+static bool has_taker(const struct pass *pass)
 {
-	if (selects_sample(pass, sample->thread, (struct variant){ span, sample->labels }))
-		add_sample(pass->merge, copy_sample(pass, *sample, event));
+	return pass->link && pass->link->take;
+}
+
+// The sample in `taken` is still the source's.
+static void add_whole(struct pass *pass, struct merge_taken taken, uint32_t event, const char *span)
+{
+	if (!selects_sample(pass, taken.sample.thread,
+			    (struct variant){ span, taken.sample.labels }))
+		return;
+	taken.period = pass->from->events.items[taken.sample.event].period;
+	taken.sample = copy_sample(pass, taken.sample, event);
+	if (has_taker(pass))
+		pass->link->take(pass->link->context, &taken);
+	else
+		add_sample(pass->merge, taken.sample);
 }
 
 static void hold(struct pass *pass, struct piece piece, uint32_t event, const char *span)
@@ -169,8 +185,11 @@ static struct piece cut_piece(struct piece piece, int64_t start, int64_t end)
 
 static void add_piece(struct pass *pass, struct piece piece, uint32_t event, const char *span)
 {
-	if (piece_is_whole(&piece))
-		add_whole(pass, &piece.sample, event, span);
+	if (piece_is_whole(&piece) || has_taker(pass))
+		add_whole(pass,
+			  (struct merge_taken){ piece.sample, .is_wait = true,
+						.goes_on = piece.began < piece.sample.time },
+			  event, span);
 	else
 		hold(pass, piece, event, span);
 }
@@ -232,7 +251,8 @@ static void add_wait(struct pass *pass, const struct profile_sample *wait, uint3
 	if (!view_cut(view, &start, &end)) {
 		piece.beyond = true;
 		piece.sample.stack = 0;
-		if (view->until && wait->time >= view->until && piece.began < view->until)
+		if (view->until && wait->time >= view->until && piece.began < view->until &&
+		    !has_taker(pass))
 			hold(pass, piece, event, NULL);
 		return;
 	}
@@ -251,7 +271,8 @@ static void add_wait(struct pass *pass, const struct profile_sample *wait, uint3
 bool pass_add_samples(struct pass *pass, const uint32_t *events, struct error *err)
 {
 	struct merge *merge = pass->merge;
-	uint32_t waits = wait_timed_event(pass->from);
+	bool summed = pass->link && pass->link->summed;
+	uint32_t waits = summed ? WAIT_NO_EVENT : wait_timed_event(pass->from);
 	uint32_t refused = waits == WAIT_NO_EVENT && view_asks_of_waits(&merge->asked)
 				   ? wait_event(pass->from)
 				   : WAIT_NO_EVENT;
@@ -270,7 +291,7 @@ bool pass_add_samples(struct pass *pass, const uint32_t *events, struct error *e
 			add_wait(pass, sample, event);
 		else if (view_holds(&merge->view, sample->time) &&
 			 (!pass->member || is_in_a_stretch(pass, sample->time)))
-			add_whole(pass, sample, event,
+			add_whole(pass, (struct merge_taken){ *sample }, event,
 				  span_labels_find(&pass->spans, sample, &(int64_t){ 0 }));
 	}
 	if (pass->cuts > MAX_CUTS)

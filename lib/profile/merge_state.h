@@ -38,6 +38,7 @@ struct pass {
 	const struct profile *from;
 	struct copier copier;
 	struct span_labels spans;
+	const struct merge_link *link; // NULL for a profile that has its stacks.
 	// A label set and a value of `span` make a variant, whose id in the result is made once.
 	struct intern_index variant_index;
 	VEC(struct variant) variants;

@@ -31,7 +31,8 @@ static bool *find_cut_stacks(const struct profile *profile)
 	return is_cut;
 }
 
-static void write_totals(const struct measure *measure, bool stacks, struct buf *out)
+static void write_totals(const struct measure *measure, bool stacks,
+			 const struct quality_stacks *known, struct buf *out)
 {
 	const struct profile *profile = measure->profile;
 	SCOPED(mem_release) bool *is_cut = find_cut_stacks(profile);
@@ -49,8 +50,9 @@ static void write_totals(const struct measure *measure, bool stacks, struct buf 
 	write_sum(out, ",", "total", total);
 	write_sum(out, ",", "samples", samples);
 	if (stacks) {
-		write_sum(out, ",", "cut_weight", cut);
-		write_sum(out, ",", "unnamed_weight", unnamed);
+		write_sum(out, ",", "cut_weight", known ? (long double)known->cut : cut);
+		write_sum(out, ",", "unnamed_weight",
+			  known ? (long double)known->unnamed : unnamed);
 	} else {
 		buf_puts(out, ",\"cut_weight\":null,\"unnamed_weight\":null");
 	}
@@ -78,14 +80,15 @@ static void write_gaps(const struct profile *profile, struct buf *out)
 	buf_puts(out, "}");
 }
 
-void quality_write_json(const struct measure *measure, bool stacks, struct buf *out)
+static void write_all(const struct measure *measure, bool stacks,
+		      const struct quality_stacks *known, struct buf *out)
 {
 	const struct profile *profile = measure->profile;
 	buf_puts(out, "\"event\":");
 	text_append_json(out, measure->event);
 	buf_puts(out, ",\"unit\":");
 	text_append_json(out, measure->unit);
-	write_totals(measure, stacks, out);
+	write_totals(measure, stacks, known, out);
 	write_gaps(profile, out);
 	buf_puts(out, ",\"losses\":{");
 	for (size_t i = 0; i < MIN(profile->losses.count, QUALITY_MAX_LISTED); i++)
@@ -97,4 +100,15 @@ void quality_write_json(const struct measure *measure, bool stacks, struct buf *
 		text_append_json(out, profile_text(profile, profile->notices.items[i]));
 	}
 	buf_puts(out, "]");
+}
+
+void quality_write_json(const struct measure *measure, bool stacks, struct buf *out)
+{
+	write_all(measure, stacks, NULL, out);
+}
+
+void quality_write_json_with(const struct measure *measure, const struct quality_stacks *known,
+			     struct buf *out)
+{
+	write_all(measure, true, known, out);
 }

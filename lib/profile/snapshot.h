@@ -15,6 +15,9 @@ bool snapshot_recognize(const uint8_t *data, size_t size);
 // Appends the file's bytes. Times are rounded down to milliseconds from the start.
 bool snapshot_encode(const struct profile *profile, struct buf *out, struct error *err);
 
+// The samples in the order in which a file holds them. The caller frees the list.
+NEVER_NULL const struct profile_sample **snapshot_sample_order(const struct profile *profile);
+
 // Checks everything, so that every id in the result is in range. It refuses, before allocating, a
 // snapshot that would take more than about `memory` bytes. err->code is EFBIG past a limit, ENOTSUP
 // for a later version, and otherwise EBADMSG.

@@ -127,6 +127,20 @@ static int compare_samples(const void *left, const void *right)
 	return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a, b);
 }
 
+const struct profile_sample **snapshot_sample_order(const struct profile *profile)
+{
+	const struct profile_sample **order =
+		mem_zeroed(profile->samples.count + 1, sizeof(*order));
+	bool sorted = true;
+	for (size_t i = 0; i < profile->samples.count; i++) {
+		order[i] = &profile->samples.items[i];
+		sorted = sorted && (!i || compare_samples(&order[i - 1], &order[i]) < 0);
+	}
+	if (!sorted)
+		qsort(order, profile->samples.count, sizeof(*order), compare_samples);
+	return order;
+}
+
 static void encode_samples(struct encoder *e, Perfsnap__Event *out,
 			   const struct profile_sample **samples, size_t count)
 {
@@ -147,12 +161,7 @@ static void encode_samples(struct encoder *e, Perfsnap__Event *out,
 static void encode_events(struct encoder *e, Perfsnap__Snapshot *out)
 {
 	const struct profile *profile = e->profile;
-	const struct profile_sample **sorted;
-	ALLOCATE(e, sorted, profile->samples.count);
-	for (size_t i = 0; i < profile->samples.count; i++)
-		sorted[i] = &profile->samples.items[i];
-	qsort(sorted, profile->samples.count, sizeof(*sorted), compare_samples);
-
+	SCOPED(mem_release) const struct profile_sample **sorted = snapshot_sample_order(profile);
 	out->n_events = profile->events.count;
 	ALLOCATE(e, out->events, out->n_events);
 	for (size_t i = 0, first = 0, end = 0; i < out->n_events; i++, first = end) {

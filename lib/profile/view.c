@@ -196,7 +196,8 @@ static void add_description(struct pass *pass)
 	pass->merge->sources++;
 }
 
-bool merge_add(struct merge *merge, const struct profile *from, struct error *err)
+bool merge_add_linked(struct merge *merge, const struct profile *from,
+		      const struct merge_link *link, struct error *err)
 {
 	// A profile without times is in no range.
 	if (!from->end && (merge->view.since || merge->view.until))
@@ -204,7 +205,10 @@ bool merge_add(struct merge *merge, const struct profile *from, struct error *er
 	if (merge->join && !gpu_join_begin(merge->join, from, err))
 		return false;
 	struct pass pass = { merge, from, copier_over(from, merge->profile, merge->view.no_inline),
-			     span_labels_over(from) };
+			     .spans = { from }, .link = link };
+	pass.copier.keep = link ? link->keep : NULL;
+	if (!link || !link->summed)
+		pass.spans = span_labels_over(from);
 	SCOPED(mem_release) uint32_t *events = mem_zeroed(from->events.count + 1, sizeof(*events));
 	bool ok = add_events(&pass, events, err) && pass_add_samples(&pass, events, err);
 	if (ok) {
@@ -221,6 +225,16 @@ bool merge_add(struct merge *merge, const struct profile *from, struct error *er
 	map_deinit(&pass.variant_labels);
 	map_deinit(&pass.verdicts);
 	return merge->too_costly ? selector_too_costly(err) : ok;
+}
+
+bool merge_add(struct merge *merge, const struct profile *from, struct error *err)
+{
+	return merge_add_linked(merge, from, NULL, err);
+}
+
+struct profile *merge_target(struct merge *merge)
+{
+	return merge->profile;
 }
 
 const struct profile *merge_peek(const struct merge *merge)

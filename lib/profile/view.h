@@ -1,6 +1,7 @@
 // Merges profiles through a filter: the VIEW flags.
 #pragma once
 
+#include "profile/copier.h"
 #include "profile/selector.h"
 
 #define VIEW_GPU_THRESHOLD 10 // Percent.
@@ -77,6 +78,38 @@ void merge_destroy(struct merge *merge); // Accepts NULL.
 // periods, the result has the shortest. Fails past PROFILE_MAX_EVENTS, or with EINVAL for a regular
 // expression that takes too many steps; the merge is then good only for merge_destroy().
 bool merge_add(struct merge *merge, const struct profile *from, struct error *err);
+
+// A sample that the view keeps, with the ids of the result but its own `stack`.
+struct merge_taken {
+	struct profile_sample sample;
+	int64_t period; // That its event has in the source.
+	bool is_wait, goes_on; // The second: it is not the start of its wait, so it is no new one.
+};
+
+typedef void merge_taker(void *context, const struct merge_taken *taken);
+
+// For a profile whose stacks are kept elsewhere. With all zeros, `stack` is passed on as it is.
+struct merge_link {
+	struct copier *code; // Its `from` has the stacks, and its `to` is merge_target().
+	// Gets the samples instead of the result. Waits are then not joined, so the view must not
+	// need their lengths or wakers.
+	merge_taker *take;
+	void *context;
+	// With `take`: NULL, or a NULL-terminated list of the labels that samples keep besides
+	// `process`. It may have COPIER_MOST_LABELS.
+	const char *const *keep;
+	// The samples are sums of what was taken before: they have `span`, and waits have no
+	// length.
+	bool summed;
+};
+
+extern const char *const merge_task_keys[], *const merge_waker_keys[]; // NULL-terminated.
+
+bool merge_add_linked(struct merge *merge, const struct profile *from,
+		      const struct merge_link *link, struct error *err);
+
+// The result so far, for a taker or a copier to add to. merge_take() replaces it.
+NEVER_NULL struct profile *merge_target(struct merge *merge);
 
 // The result so far, but for the waits that are in pieces.
 const struct profile *merge_peek(const struct merge *merge);

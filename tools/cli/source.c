@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "profile/output_labels.h"
 #include "profile/snapshot.h"
 #include "tools/cli/libcurl.h"
 #include "tools/cli/local.h"
@@ -151,6 +152,8 @@ struct profile *source_query(struct source *source, const struct flags *flags, c
 				"snap",
 				"times",
 				times,
+				"labels",
+				output_labels_needed(flags->format, &flags->output),
 				"select",
 				flags->select,
 				"since",

@@ -1,5 +1,7 @@
 // The merged profile, in any output format.
-#include "profile/output.h"
+#include <errno.h>
+
+#include "profile/output_labels.h"
 #include "tools/collector/api.h"
 #include "tools/collector/query.h"
 
@@ -36,6 +38,11 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 	    !query_switch(query, "no_inline", &options.no_inline, err))
 		return false;
 	query->view.drop_times = query->view.drop_series = !times;
+	query->keep = query_text(query, "labels");
+	if (query->keep && times)
+		return error_set(err, EINVAL, "labels: it needs times=false");
+	if (!query->keep && !times)
+		query->keep = output_labels_needed(format, &options);
 
 	SCOPED(profile_release) struct profile *profile = query_merge(query, err);
 	if (!profile || (strcmp(format->name, "folded") == 0 &&
@@ -56,7 +63,7 @@ void api_profile(void *context, const struct server_request *request, struct ser
 {
 	query_serve(context, request, reply,
 		    (const char *[]){ "since", "until", "select", "name", "event", "value",
-				      "group_by", "no_inline", "format", "times", "min_wait",
-				      "while_waiting_in", QUERY_GPU_PARAMETERS, NULL },
+				      "group_by", "labels", "no_inline", "format", "times",
+				      "min_wait", "while_waiting_in", QUERY_GPU_PARAMETERS, NULL },
 		    answer);
 }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "profile/snapshot.h"
 #include "tools/collector/api.h"
+#include "tools/collector/floods.h"
 #include "tools/collector/json.h"
 #include "tools/collector/query.h"
 
@@ -39,26 +40,46 @@ static void turn_away(struct collector *collector, const struct error *err,
 	server_reply_line(reply, 503, "the collector cannot store this now: %s", err->text);
 }
 
+struct upload {
+	struct collector *collector;
+	const struct server_request *request;
+	struct server_reply *reply;
+	size_t bytes;
+};
+
+static void answer_upload(void *context, bool added, const struct error *err)
+{
+	SCOPED(mem_release) struct upload *upload = context;
+	struct collector *collector = upload->collector;
+	if (err) {
+		turn_away(collector, err, upload->reply);
+	} else if (added) {
+		collector->stored++;
+		collector->stored_bytes += upload->bytes;
+		server_reply_line(upload->reply, 201, "stored");
+	} else {
+		collector->duplicates++;
+		server_reply_line(upload->reply, 200, "already stored");
+	}
+	server_resume(upload->request);
+}
+
 void api_upload(void *context, const struct server_request *request, struct server_reply *reply)
 {
 	struct collector *collector = context;
 	const struct buf *body = &request->body;
 	struct error err;
-	bool added;
 	SCOPED(profile_release)
 	struct profile *snapshot = snapshot_decode(body->data, body->size, STORE_MAX_DECODED, &err);
-	if (!snapshot || !check_upload(snapshot, &err) ||
-	    !store_put(collector->store, snapshot, body, clock_wall(), &added, &err)) {
+	if (!snapshot || !check_upload(snapshot, &err) || !flood_check(snapshot, &err)) {
 		turn_away(collector, &err, reply);
-	} else if (added) {
-		fleet_note_snapshot(collector->fleet, snapshot);
-		collector->stored++;
-		collector->stored_bytes += body->size;
-		server_reply_line(reply, 201, "stored");
-	} else {
-		collector->duplicates++;
-		server_reply_line(reply, 200, "already stored");
+		return;
 	}
+	fleet_note_snapshot(collector->fleet, snapshot);
+	struct upload upload = { collector, request, reply, body->size };
+	server_defer(request);
+	store_submit(collector->store, snapshot, body, clock_wall(), answer_upload,
+		     mem_copy(&upload, sizeof(upload)));
 }
 
 struct listing {

@@ -1,30 +1,23 @@
 // Each event's weight over time.
 #include <errno.h>
-#include <inttypes.h>
 
-#include "base/clock.h"
-#include "base/units.h"
+#include "profile/stretches.h"
 #include "profile/waiting.h"
 #include "tools/collector/api.h"
 #include "tools/collector/json.h"
-#include "tools/collector/query.h"
+#include "tools/collector/store/rollup.h"
+#include "tools/collector/views/steps.h"
 
-#define DEFAULT_STEPS 300
-
-struct stretch {
-	int64_t start, end;
-};
+#define USUAL_STEPS 300
+#define FEWEST_STEPS 60 // It takes as few as this, if rollups then have steps so short.
 
 struct timeline {
 	const struct query *query;
-	int64_t start, step;
-	size_t steps;
+	struct steps steps;
 	struct profile *names; // Only its events are used.
-	VEC(int64_t *) weights; // For each of those events, one a step.
-	// What waits add to each step that they fill, as the change from the step before.
-	__int128_t *filling;
+	VEC(step_change *) weights; // For each of those events.
 	bool by_profile; // Whether the view can be applied to one profile at a time.
-	VEC(struct stretch) recorded; // They may overlap, and are in no order.
+	stretch_list recorded; // They may overlap, and are in no order.
 };
 
 static void add_stretch(struct timeline *t, int64_t start, int64_t end)
@@ -56,60 +49,9 @@ static void add_recorded(struct timeline *t, struct profile *profile)
 	add_stretch(t, from, profile->end);
 }
 
-static int compare_stretches(const void *left, const void *right)
-{
-	const struct stretch *a = left, *b = right;
-	return COMPARE(a->start, b->start);
-}
-
-// How much of each step some host recorded. The caller frees it.
-static int64_t *coverage(struct timeline *t)
-{
-	int64_t *covered = mem_zeroed(t->steps, sizeof(*covered));
-	int64_t from = t->query->view.since;
-	vec_sort(&t->recorded, compare_stretches);
-	vec_each(stretch, &t->recorded) {
-		for (from = MAX(from, stretch->start); from < stretch->end;) {
-			int64_t offset = from - t->start;
-			int64_t length = MIN(stretch->end - from, t->step - offset % t->step);
-			covered[offset / t->step] += length;
-			from += length;
-		}
-	}
-	return covered;
-}
-
-static void add_wait(struct timeline *t, int64_t *row, const struct profile_sample *wait)
-{
-	int64_t end = wait_end(wait);
-	size_t first = (size_t)((wait->time - t->start) / t->step);
-	size_t last = MIN((size_t)((MAX(end - 1, wait->time) - t->start) / t->step), t->steps - 1);
-	int64_t rest = wait->weight;
-	if (first < last) {
-		int64_t edge = t->start + (int64_t)(first + 1) * t->step;
-		int64_t head = wait_part(wait, wait->time, edge).weight;
-		int64_t each = first + 1 < last ? (int64_t)wait->count * t->step : 0;
-		total_add(&row[first], head);
-		t->filling[first + 1] += each;
-		t->filling[last] -= each;
-		rest -= head + each * (int64_t)(last - first - 1);
-	}
-	total_add(&row[last], rest);
-}
-
-static void fill_in_waits(struct timeline *t)
-{
-	uint32_t event = wait_event(t->names);
-	__int128_t level = 0;
-	for (size_t i = 0; event != WAIT_NO_EVENT && i < t->steps; i++) {
-		level += t->filling[i];
-		total_add(&t->weights.items[event][i], (int64_t)MIN(level, INT64_MAX));
-	}
-}
-
 static bool add_samples(struct timeline *t, const struct profile *profile, struct error *err)
 {
-	int64_t *rows[PROFILE_MAX_EVENTS];
+	step_change *rows[PROFILE_MAX_EVENTS];
 	for (size_t i = 0; i < profile->events.count; i++) {
 		const struct profile_event *event = &profile->events.items[i];
 		uint32_t at = profile_event(t->names, profile_text(profile, event->name),
@@ -117,17 +59,13 @@ static bool add_samples(struct timeline *t, const struct profile *profile, struc
 		if (at == PROFILE_MAX_EVENTS)
 			return error_set(err, EFBIG, "the range has more than %d events", (int)at);
 		if (at == t->weights.count)
-			vec_push(&t->weights, mem_zeroed(t->steps, sizeof(int64_t)));
+			vec_push(&t->weights, mem_zeroed(1, steps_row_bytes(&t->steps)));
 		rows[i] = t->weights.items[at];
 	}
 	uint32_t waits = wait_timed_event(profile);
-	vec_each(sample, &profile->samples) {
-		if (sample->event == waits)
-			add_wait(t, rows[waits], sample);
-		else
-			total_add(&rows[sample->event][(sample->time - t->start) / t->step],
-				  sample->weight);
-	}
+	vec_each(sample, &profile->samples)
+		steps_add(&t->steps, rows[sample->event], sample->time,
+			  sample->event == waits ? wait_end(sample) : sample->time, sample->weight);
 	return true;
 }
 
@@ -143,25 +81,27 @@ static bool add_profile(void *context, struct profile *profile, struct error *er
 	if (t->by_profile && !add_samples(t, profile, err))
 		return false;
 	add_recorded(t, profile);
-	size_t bytes = t->weights.count * t->steps * sizeof(int64_t) + vec_bytes(&t->recorded);
+	size_t bytes = t->weights.count * steps_row_bytes(&t->steps) + vec_bytes(&t->recorded);
 	return query_check(t->query, bytes, err);
 }
 
-static void write_row(const struct timeline *t, const char *key, const int64_t *row,
+static void write_row(const struct timeline *t, const char *key, const step_change *row,
 		      struct buf *out)
 {
-	buf_printf(out, ",\"%s\":[", key);
-	for (size_t i = 0; i < t->steps; i++)
-		buf_printf(out, "%s%" PRId64, i ? "," : "", row[i]);
-	buf_puts(out, "]");
+	SCOPED(mem_release) int64_t *amounts = steps_amounts(&t->steps, row);
+	steps_write(out, key, amounts, t->steps.count);
 }
 
 static void write_timeline(struct timeline *t, struct buf *out)
 {
-	SCOPED(mem_release) int64_t *covered = coverage(t);
+	SCOPED(mem_release) step_change *covered = mem_zeroed(1, steps_row_bytes(&t->steps));
+	stretches_unite(&t->recorded);
+	vec_each(stretch, &t->recorded)
+		steps_add(&t->steps, covered, stretch->start, stretch->end,
+			  stretch->end - stretch->start);
 	buf_puts(out, "{");
-	json_whole(out, "start", t->start);
-	json_whole(out, "step", t->step);
+	json_whole(out, "start", t->steps.start);
+	json_whole(out, "step", t->steps.step);
 	write_row(t, "covered", covered, out);
 	buf_puts(out, ",\"events\":[");
 	for (size_t i = 0; i < t->weights.count; i++) {
@@ -178,30 +118,22 @@ static void write_timeline(struct timeline *t, struct buf *out)
 static bool answer(struct query *query, struct server_reply *reply, struct error *err)
 {
 	struct view *view = &query->view;
-	view->until = view->until ? view->until : query->now;
-	view->drop_series = true;
-	if (view->since >= view->until)
-		return error_set(err, EINVAL, "since is in the future");
-	struct timeline t = { query };
-	t.step = ((view->until - view->since - 1) / DEFAULT_STEPS / SECOND + 1) * SECOND;
-	if (!query_step(query, &t.step, err))
+	struct timeline t = { query, .by_profile = !view_needs_whole_waits(view) };
+	if (!steps_end_range(query, err))
 		return false;
-	t.start = view->since - view->since % t.step;
-	t.steps = (size_t)((view->until - t.start - 1) / t.step) + 1;
-	if (t.steps > QUERY_MAX_STEPS)
-		return error_set(err, EINVAL, "step: %s cuts the range into more than %d parts",
-				 units_duration(t.step).text, QUERY_MAX_STEPS);
+	int64_t finest = (view->until - view->since) / rollup_step(0);
+	if (!steps_of_query(query, (size_t)MIN(MAX(finest, FEWEST_STEPS), USUAL_STEPS), &t.steps,
+			    err))
+		return false;
+	view->drop_series = true;
+	query->keep = t.by_profile ? "" : NULL;
+	query->step = t.steps.step;
 
 	t.names = profile_create();
-	t.filling = mem_zeroed(t.steps, sizeof(*t.filling));
-	t.by_profile = !view_needs_whole_waits(view);
 	bool ok = query_scan_outlines(query, add_profile, &t, err) &&
 		  (t.by_profile || add_all_at_once(&t, err));
-	if (ok) {
-		fill_in_waits(&t);
+	if (ok)
 		write_timeline(&t, &reply->body);
-	}
-	free(t.filling);
 	vec_each(row, &t.weights)
 		free(*row);
 	vec_free(&t.weights);

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "profile/waiting.h"
 #include "tools/collector/json.h"
 #include "tools/collector/named.h"
 
@@ -190,17 +189,26 @@ bool query_check(const struct query *query, size_t bytes, struct error *err)
 	return true;
 }
 
-static bool scan(const struct query *query, int64_t since, int64_t until,
-		 store_profile_visitor *visit, void *context, struct error *err)
+static bool check_reading(void *context, size_t bytes, struct error *err)
 {
-	struct store *store = query->collector->store;
-	return query->name ? named_scan(store, query->name, since, until, visit, context, err)
-			   : store_scan(store, since, until, visit, context, err);
+	return query_check(context, bytes, err);
+}
+
+static struct store_reading reading_of(const struct query *query)
+{
+	return (struct store_reading){ &query->view,
+				       query->keep,
+				       query->step,
+				       query->summaries,
+				       .check = check_reading,
+				       .context = (void *)query };
 }
 
 struct merging {
 	const struct query *query;
 	struct merge *merge;
+	store_profile_visitor *visit; // Of outlines.
+	void *context;
 };
 
 static bool merge_one(void *context, struct profile *profile, struct error *err)
@@ -210,65 +218,71 @@ static bool merge_one(void *context, struct profile *profile, struct error *err)
 	       query_check(merging->query, merge_bytes(merging->merge), err);
 }
 
-// Of the snapshots after the range, which tell how its last waits ended.
-static bool merge_later(void *context, struct profile *profile, struct error *err)
-{
-	struct merging *merging = context;
-	if (profile->start >= merging->query->view.until && wait_event(profile) != WAIT_NO_EVENT)
-		return merge_one(context, profile, err);
-	return query_check(merging->query, 0, err);
-}
-
-struct profile *query_merge(const struct query *query, struct error *err)
+static struct profile *merge_named(const struct query *query, struct error *err)
 {
 	struct merging merging = { query, merge_create(&query->view) };
-	int64_t until = query_until(query), further;
-	bool ok = scan(query, query->view.since, until, merge_one, &merging, err);
-	if (ok && !query->name && merge_has_open_waits(merging.merge) &&
-	    !__builtin_add_overflow(until, MAX(query->view.min_wait, WAIT_LOOK_AHEAD), &further))
-		ok = scan(query, until, further, merge_later, &merging, err);
-	if (ok)
+	if (named_scan(query->collector->store, query->name, query->view.since, query_until(query),
+		       merge_one, &merging, err))
 		return merge_conclude(merging.merge, err);
 	merge_destroy(merging.merge);
 	return NULL;
 }
 
-struct profile *query_merge_widest(const struct query *query, size_t max_nodes, struct error *err)
+struct profile *query_merge_at_most(const struct query *query, struct store_widest *widest,
+				    struct error *err)
 {
-	(void)max_nodes;
-	struct query timeless = *query;
-	timeless.view.drop_times = timeless.view.drop_series = true;
-	return query_merge(&timeless, err);
+	struct store_reading reading = reading_of(query);
+	reading.widest = widest;
+	return query->name ? merge_named(query, err)
+			   : store_merge(query->collector->store, &reading, err);
 }
 
-struct outlining {
-	const struct query *query;
-	struct merge *merge;
-	store_profile_visitor *visit;
-	void *context;
-};
-
-static bool outline_one(void *context, struct profile *profile, struct error *err)
+struct profile *query_merge(const struct query *query, struct error *err)
 {
-	struct outlining *outlining = context;
+	return query_merge_at_most(query, NULL, err);
+}
+
+struct profile *query_merge_widest(const struct query *query, size_t max_nodes, struct error *err)
+{
+	struct query timeless = *query;
+	timeless.view.drop_times = timeless.view.drop_series = true;
+	return query_merge_at_most(
+		&timeless, &(struct store_widest){ max_nodes, .no_inline = query->view.no_inline },
+		err);
+}
+
+static bool outline_one(void *context, struct profile *profile, bool summed, struct error *err)
+{
+	struct merging *merging = context;
+	if (!merge_add_linked(merging->merge, profile, &(struct merge_link){ .summed = summed },
+			      err))
+		return false;
+	SCOPED(profile_release) struct profile *outline = merge_take(merging->merge);
+	return merging->visit(merging->context, outline, err) &&
+	       (!merging->query->view.gpu ||
+		query_check(merging->query, merge_bytes(merging->merge), err));
+}
+
+static bool outline_named(void *context, struct profile *profile, struct error *err)
+{
 	vec_each(sample, &profile->samples)
 		sample->stack = 0;
-	if (!merge_add(outlining->merge, profile, err))
-		return false;
-	SCOPED(profile_release) struct profile *outline = merge_take(outlining->merge);
-	return outlining->visit(outlining->context, outline, err) &&
-	       (!outlining->query->view.gpu ||
-		query_check(outlining->query, merge_bytes(outlining->merge), err));
+	return outline_one(context, profile, false, err);
 }
 
 bool query_scan_outlines(const struct query *query, store_profile_visitor *visit, void *context,
 			 struct error *err)
 {
+	struct store *store = query->collector->store;
+	struct store_reading reading = reading_of(query);
 	struct view view = query->view;
 	view.min_wait = 0;
 	view.while_waiting_in = NULL;
-	struct outlining outlining = { query, merge_create(&view), visit, context };
-	bool ok = scan(query, view.since, query_until(query), outline_one, &outlining, err);
-	merge_destroy(outlining.merge);
+	reading.view = &view;
+	struct merging merging = { query, merge_create(&view), visit, context };
+	bool ok = query->name ? named_scan(store, query->name, view.since, query_until(query),
+					   outline_named, &merging, err)
+			      : store_scan_outlines(store, &reading, outline_one, &merging, err);
+	merge_destroy(merging.merge);
 	return ok;
 }

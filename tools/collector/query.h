@@ -3,6 +3,7 @@
 
 #include "profile/view.h"
 #include "tools/collector/collector.h"
+#include "tools/collector/store/reading.h"
 
 #define QUERY_MAX_STEPS 10000
 #define QUERY_GPU_PARAMETERS "gpu", "gpu_threshold"
@@ -19,11 +20,13 @@ struct query {
 	// then can it be read from rollups. The selector may be about any label either way.
 
 	// The labels that are wanted besides `process`, with commas between: "" for none, "*" for
-	// all but pid, tid and thread. NULL keeps everything.
+	// all but those of tasks and wakers. NULL keeps everything. Unless it is NULL, a wait
+	// counts as one only if it began in the range, though its time is counted either way.
 	const char *keep;
 	// For outlines: times may be rounded down to a multiple of this. 0 keeps them exact. For
 	// query_merge(), set view.drop_times and view.drop_series instead.
 	int64_t step;
+	bool summaries; // For outlines: the reader knows of store/summary.h.
 };
 
 // Writes the body, which is JSON unless it says otherwise. err->code picks the status: EINVAL 400,
@@ -63,11 +66,15 @@ struct profile *query_merge(const struct query *query, struct error *err);
 
 // The same without times, for a flame graph of `max_nodes` that is rooted at the labels to keep.
 // Narrower callees may be replaced with the marker frame QUERY_NARROW.
-#define QUERY_NARROW "[other]"
+#define QUERY_NARROW STORE_NARROW
 struct profile *query_merge_widest(const struct query *query, size_t max_nodes, struct error *err);
 
-// Like store_scan(), but each profile has been through the view's range and selector, and has no
-// stacks.
+// The same with more choices, and with the view as it is. `widest` may be NULL.
+struct profile *query_merge_at_most(const struct query *query, struct store_widest *widest,
+				    struct error *err);
+
+// Visits profiles that have been through the view's range and selector, and have no stacks. With
+// `step` they come in no order, and a gap without a name is the time between two snapshots.
 bool query_scan_outlines(const struct query *query, store_profile_visitor *visit, void *context,
 			 struct error *err);
 

@@ -88,6 +88,12 @@ static void serve_metrics(void *context, const struct server_request *request,
 		      status.full);
 	metrics_gauge(out, PREFIX "_newest_data_timestamp_seconds",
 		      "The end of the latest regular snapshot.", (double)status.last / SECOND);
+	metrics_counter(out, PREFIX "_rollups_made_total", "Rollups written.",
+			(double)status.rollups_made);
+	const char *pieces = PREFIX "_pieces_read_total";
+	metrics_header(out, pieces, "counter", "What queries have read.");
+	labelled(out, pieces, "kind", "snapshot", (double)status.snapshots_read);
+	labelled(out, pieces, "kind", "rollup", (double)status.rollups_read);
 	metrics_counter(out, PREFIX "_queries_total", "Queries run.", (double)collector->queries);
 	metrics_counter(out, PREFIX "_query_seconds_total", "Time spent in queries.",
 			(double)collector->query_time / SECOND);

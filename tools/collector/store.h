@@ -1,5 +1,5 @@
 // Where snapshots are kept. Nothing outside store/ knows the engine or how it lays data out. Any
-// thread may call these, and reads never hold up writes.
+// thread may call these, and reads never hold up writes. store/reading.h has the queries.
 #pragma once
 
 #include "profile/profile.h"
@@ -17,6 +17,9 @@ struct store_config {
 	// Named snapshots, which are those that have a name and are not regular, never age. The
 	// oldest go when together they pass this, or half of max_bytes.
 	int64_t max_named_bytes;
+	int64_t dictionary_memory; // For the one that is written, and again for those that are
+				   // read.
+	int64_t rollup_delay; // With 0, only store_roll_up() makes rollups.
 	struct clickhouse_config clickhouse;
 	struct option_spec table[8];
 };
@@ -26,12 +29,26 @@ void store_config_init(struct store_config *config, const char *folder);
 
 // Creates the folder if need be, and holds it against other collectors. NULL means *err is set.
 struct store *store_open(const struct store_config *config, struct error *err);
+// The same with a given engine, which the store then owns; NULL leaves it to the config.
+struct engine;
+struct store *store_open_engine(const struct store_config *config, struct engine *engine,
+				struct error *err);
 void store_close(struct store *store); // Accepts NULL.
 
 // On success the snapshot is on disk, and *added says whether it is new. `data` is its file, and
 // `now` the wall clock. err->code is ENOSPC for a full disk, and EFBIG if it could never fit.
 bool store_put(struct store *store, const struct profile *snapshot, const struct buf *data,
 	       int64_t now, bool *added, struct error *err);
+
+// The same without the wait, so that many can be written together. `done` is called once, from any
+// thread and perhaps before this returns; `err` is NULL on success. This blocks while too many
+// wait.
+typedef void store_outcome(void *context, bool added, const struct error *err);
+void store_submit(struct store *store, const struct profile *snapshot, const struct buf *data,
+		  int64_t now, store_outcome *done, void *context);
+
+// Makes the rollups that are due.
+bool store_roll_up(struct store *store, int64_t now, struct error *err);
 
 // Removes a batch of what retention no longer covers, and gives space back. *more says whether to
 // call again at once.
@@ -53,12 +70,13 @@ typedef bool store_profile_visitor(void *context, struct profile *profile, struc
 bool store_list(struct store *store, enum profile_kind kind, int64_t since, int64_t until,
 		store_entry_visitor *visit, void *context, struct error *err);
 
-// Likewise visits, one at a time, profiles that together hold all regular data of the range. They
-// may reach beyond it. One that is damaged on disk comes empty, with the loss unreadable_snapshots.
+// Likewise visits the regular ones, without their stacks. One that is damaged on disk comes empty,
+// with the loss unreadable_snapshots.
 bool store_scan(struct store *store, int64_t since, int64_t until, store_profile_visitor *visit,
 		void *context, struct error *err);
 
-// Appends a snapshot's file. err->code is ENOENT if it is not there.
+// Appends a snapshot's file, or for a regular one a file with the same content. err->code is ENOENT
+// if it is not there.
 bool store_get(struct store *store, const uint8_t id[PROFILE_ID_BYTES], struct buf *out,
 	       struct error *err);
 
@@ -73,7 +91,8 @@ typedef bool store_name_visitor(void *context, const struct store_name *name, st
 // The next three take the latest arrival first. This one visits at most `limit` names.
 bool store_list_names(struct store *store, int64_t limit, store_name_visitor *visit, void *context,
 		      struct error *err);
-// Like store_list() and store_scan(), for the snapshots of one name.
+// Like store_list(), for the snapshots of one name. The second visits them whole; one that is
+// damaged on disk comes empty, with the loss unreadable_snapshots.
 bool store_list_named(struct store *store, const char *name, int64_t since, int64_t until,
 		      store_entry_visitor *visit, void *context, struct error *err);
 bool store_scan_named(struct store *store, const char *name, int64_t since, int64_t until,
@@ -110,6 +129,7 @@ struct store_status {
 	int64_t first, last; // The extent of the regular snapshots; 0 when there are none.
 	int64_t removed_by_age, removed_by_size, removed_named; // Since the store was opened.
 	bool full; // The last new snapshot found no room.
+	int64_t rollups_made, rollups_read, snapshots_read; // Since it was opened. Not for engines.
 };
 
 struct store_status store_status(struct store *store); // Never waits for the disk.

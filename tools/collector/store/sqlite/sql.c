@@ -1,4 +1,4 @@
-#include "tools/collector/store/sql.h"
+#include "tools/collector/store/sqlite/sql.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // The tables of the SQLite store, and how an older database gets them.
 #pragma once
 
-#include "tools/collector/store/sql.h"
+#include "tools/collector/store/sqlite/sql.h"
 
 // Script i takes the database from version i to i + 1. NULL-terminated. A script that has been
 // released never changes: add another.
