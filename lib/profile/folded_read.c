@@ -112,8 +112,8 @@ static void read_header(struct reader *r, const char *text)
 		return;
 	const json_t *metadata = json_object_get(header, "metadata");
 	const json_t *indexed = json_object_get(header, "application_metadata_enabled");
-	const char *version = json_string_value(
-		json_object_get(json_object_get(metadata, "run_arguments"), "profile_api_version"));
+	const json_t *arguments = json_object_get(metadata, "run_arguments");
+	const char *version = json_string_value(json_object_get(arguments, "profile_api_version"));
 	const char *line = next_line(&text, &length, &number);
 	size_t digits = line ? strspn(line, DIGITS) : 0;
 	r->has_index = indexed ? json_is_true(indexed) : digits && line[digits] == ';';
@@ -124,6 +124,9 @@ static void read_header(struct reader *r, const char *text)
 	struct profile *profile = r->profile;
 	profile->labels = profile_label_with(
 		profile, 0, "host", json_string_value(json_object_get(metadata, "hostname")));
+	double frequency = json_number_value(json_object_get(arguments, "frequency"));
+	SCOPED(mem_release) char *hertz = frequency >= 1 ? mem_printf("%.0f", frequency) : NULL;
+	profile->attributes = profile_label_with(profile, 0, FOLDED_FREQUENCY, hertz);
 	int64_t from = header_time(header, "start_time"), to = header_time(header, "end_time");
 	if (from && from <= to) {
 		profile->start = from;

@@ -5,6 +5,7 @@
 #include "profile/profile.h"
 
 #define FOLDED_MAX_LINE (16 * MIB)
+#define FOLDED_FREQUENCY "frequency" // An attribute, in Hz, where the text's header gives it.
 #define READER_MAX_TOTAL (INT64_C(1) << 62) // Of all weights, or all counts, whatever their signs.
 
 bool pprof_read(const uint8_t *data, size_t size, size_t memory, struct profile *profile,

@@ -19,6 +19,7 @@
 
 struct term {
 	char *key, *value, *text;
+	size_t key_length; // In the text, up to the operator.
 	bool negated;
 	pcre2_code *pattern; // NULL for = and !=.
 	// For a task's name, which the kernel cuts short.
@@ -153,8 +154,10 @@ static bool compile(struct term *term, struct error *err)
 
 static bool take_term(const char **at, struct term *term, struct error *err)
 {
+	const char *start = *at;
 	if (!take_string(at, "a label's name", SPACE "=!~,{}\"'`", &term->key, err))
 		return false;
+	term->key_length = (size_t)(*at - start);
 	bool regex = text_starts_with(*at, "=~") || text_starts_with(*at, "!~");
 	term->negated = text_starts_with(*at, "!=") || text_starts_with(*at, "!~");
 	if (!regex && !term->negated && **at != '=')
@@ -355,14 +358,24 @@ bool selector_mentions(const struct selector *selector, const char *const *keys)
 	return false;
 }
 
-char *selector_text_without(const struct selector *selector, const char *const *keys)
+char *selector_text_renamed(const struct selector *selector, const char *const *keys,
+			    const char *(*rename)(const char *key))
 {
 	SCOPED(buf_deinit) struct buf text = { 0 };
-	for (size_t i = 0; selector_key(selector, i); i++)
-		if (!is_among(selector_key(selector, i), keys))
-			buf_printf(&text, "%s%s", text.size ? "," : "",
-				   selector->terms.items[i].text);
+	for (size_t i = 0; selector_key(selector, i); i++) {
+		const struct term *term = &selector->terms.items[i];
+		const char *key = rename ? rename(term->key) : term->key;
+		bool same = strcmp(key, term->key) == 0;
+		if (!is_among(term->key, keys))
+			buf_printf(&text, "%s%s%s", text.size ? "," : "", same ? "" : key,
+				   term->text + (same ? 0 : term->key_length));
+	}
 	return text.size ? mem_string(buf_text(&text)) : NULL;
+}
+
+char *selector_text_without(const struct selector *selector, const char *const *keys)
+{
+	return selector_text_renamed(selector, keys, NULL);
 }
 
 bool selector_matches(const struct selector *selector, selector_lookup *lookup, void *context)

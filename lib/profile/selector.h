@@ -35,7 +35,7 @@ enum selector_verdict selector_test(const struct selector *selector, selector_lo
 // Sets *err for SELECTOR_TOO_COSTLY, and returns false.
 bool selector_too_costly(struct error *err);
 
-// In the next four, `keys` is a NULL-terminated list, or NULL for an empty one.
+// In the next five, `keys` is a NULL-terminated list, or NULL for an empty one.
 
 // As selector_test(), but terms about `keys` are passed over.
 enum selector_verdict selector_test_without(const struct selector *selector,
@@ -50,6 +50,9 @@ enum selector_verdict selector_test_sample(const struct selector *selector,
 bool selector_mentions(const struct selector *selector, const char *const *keys);
 // Its other terms as a selector's text, which the caller frees; NULL if there are none.
 char *selector_text_without(const struct selector *selector, const char *const *keys);
+// The same, with each key as rename() gives it.
+char *selector_text_renamed(const struct selector *selector, const char *const *keys,
+			    const char *(*rename)(const char *key));
 
 // The key of its term number `at`, or NULL past the last.
 const char *selector_key(const struct selector *selector, size_t at);

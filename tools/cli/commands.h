@@ -4,6 +4,7 @@
 int convert_command(int argc, char **argv);
 int info_command(int argc, char **argv);
 int query_command(int argc, char **argv);
+int upload_command(int argc, char **argv);
 int snapshot_command(int argc, char **argv);
 int top_command(int argc, char **argv);
 int hook_command(int argc, char **argv);

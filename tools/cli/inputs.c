@@ -76,17 +76,32 @@ static int compare_names(const struct dirent **a, const struct dirent **b)
 	return strcmp((*a)->d_name, (*b)->d_name);
 }
 
+// What gProfiler, and an agent that writes files as it does, keep beside the profiles themselves.
+static bool is_repeat(const char *name, const char *path, bool has_snapshots)
+{
+	struct stat status;
+	if (strcmp(name, "last_profile.col") == 0)
+		return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+	return strcmp(name, "last_flamegraph.html") == 0 ||
+	       (text_starts_with(name, "profile_") &&
+		(text_ends_with(name, ".html") || (has_snapshots && text_ends_with(name, ".col"))));
+}
+
 static void read_folder(struct reader *reader, const char *path)
 {
 	struct error err;
 	SCOPED(mem_release) struct dirent **entries = NULL;
 	int count = scandir(path, &entries, NULL, compare_names), files = 0;
 	error_format(&err, errno, count < 0 ? "%m" : "the folder holds no files");
+	bool has_snapshots = false;
+	for (int i = 0; i < count; i++)
+		has_snapshots = has_snapshots || text_ends_with(entries[i]->d_name, ".snap");
 	for (int i = 0; i < count; i++) {
 		SCOPED(mem_release) struct dirent *entry = entries[i];
 		SCOPED(mem_release) char *file = mem_printf("%s/%s", path, entry->d_name);
 		struct stat status;
 		if (reader->stopped || entry->d_name[0] == '.' ||
+		    is_repeat(entry->d_name, file, has_snapshots) ||
 		    (stat(file, &status) == 0 && !S_ISREG(status.st_mode)))
 			continue;
 		progress_show("%d%% reading %s", (int)(100.0 * i / count), file);

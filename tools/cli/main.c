@@ -14,6 +14,7 @@ static const struct command {
 	{ "convert", convert_command, "turn recordings and profiles into another format" },
 	{ "info", info_command, "say what a recording or a profile holds" },
 	{ "query", query_command, "fetch a profile from a collector" },
+	{ "upload", upload_command, "store profiles and recordings in a collector" },
 	{ "snapshot", snapshot_command, "ask an agent, or a whole fleet, for a profile now" },
 	{ "top", top_command, "show the busiest functions, or find spikes and their causes" },
 	{ "hook", hook_command, "profile from start to stop, for a benchmark harness" },

@@ -134,8 +134,10 @@ static const struct server_route own_routes[] = {
 
 struct server_route *routes_create(void)
 {
-	const struct server_route *const tables[] = { query_routes, view_routes,    diff_routes,
-						      fleet_routes, session_routes, own_routes };
+	const struct server_route *const tables[] = { query_routes,	view_routes,
+						      diff_routes,	fleet_routes,
+						      pyroscope_routes, session_routes,
+						      own_routes };
 	VEC(struct server_route) all = { 0 };
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
 		for (const struct server_route *route = tables[i]; route->path; route++)

@@ -8,7 +8,8 @@ enum route_role { ROLE_READ, ROLE_UPLOAD, ROLE_TRIGGER };
 
 extern const struct server_lane upload_lane, query_lane, trigger_lane, answer_lane;
 
-extern const struct server_route query_routes[], view_routes[], diff_routes[], fleet_routes[];
+extern const struct server_route query_routes[], view_routes[], diff_routes[], fleet_routes[],
+	pyroscope_routes[];
 
 // All of them as one table, which the caller frees.
 NEVER_NULL struct server_route *routes_create(void);
