@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support.collector import Collector
-from support.programs import perfsnap
+from support.programs import perfsnap, wait_for
 from support.snapshots import MS, SECOND, Frame, Sample, Series, Snapshot, encode
 
 START = 1_767_225_600 * SECOND
@@ -170,7 +170,7 @@ def make_others():
 
 @pytest.fixture(scope="module")
 def collector(tmp_path_factory):
-    with Collector(tmp_path_factory.mktemp("views")) as made:
+    with Collector(tmp_path_factory.mktemp("views"), "--rollup-delay", "1h") as made:
         made.store(*FLEET, *make_others())
         yield made
 
@@ -404,7 +404,7 @@ def test_labels_and_their_values(collector):
         assert (reply["labels"], reply["more"]) == expected
 
     reply = collector.api("labels", **hour_of(BUSY), prefix="wa")
-    assert reply["labels"] == ["wait", "waker"]
+    assert reply["labels"] == ["wait", "waker", "waker_pid", "waker_tid"]
     assert [(e["name"], e["total"]) for e in reply["events"]] == [
         ("cpu-clock", 30 * MS),
         ("off_cpu", 3530 * MS),
@@ -423,6 +423,45 @@ def test_labels_and_their_values(collector):
     assert values(**hour_of(SPANNED), label="span") == [("q1", 60 * MS), ("load", 20 * MS)]
     assert values(**hour_of(BUSY), label="waker") == [("disk", 0)]
     assert values(**RANGE, label="absent") == []
+
+
+def test_rollups_give_the_same_answers(collector, tmp_path):
+    hours = {"since": START, "until": HUGE}
+    minutes = {"since": START, "until": START + 600 * SECOND}
+    questions = [
+        ("overview", hours),
+        ("overview", minutes | {"group_by": "host,process", "limit": 4}),
+        ("overview", {"since": BUSY, "until": BUSY + HOUR, "event": "off_cpu", "compare": "true"}),
+        ("overview", hours | {"group_by": "span", "select": "host=a"}),
+        ("top", hours | {"group_by": "service"}),
+        ("calls", hours | ROUTES["calls"]),
+        ("inverted", hours | {"select": "service=db"}),
+        ("heatmap", hours | {"step": "30s", "rows": 20}),
+        ("spans", hours),
+        ("labels", hours),
+        ("label-values", hours | {"label": "wait", "event": "off_cpu"}),
+    ]
+
+    def settled(reply):
+        """Pieces are read in another order, and rollups do not count waits."""
+        for event in [reply, *reply.get("events", [])]:
+            if "off_cpu" in (event.get("event"), event.get("name")):
+                del event["samples"]
+        reply["notices"].sort()
+        reply.get("events", []).sort(key=lambda event: event["name"])
+        return reply
+
+    def answers(source):
+        before = source.metric('pieces_read_total{kind="snapshot"}')
+        replies = [settled(source.api(route, **parameters)) for route, parameters in questions]
+        return replies if source.metric('pieces_read_total{kind="snapshot"}') == before else None
+
+    with Collector(tmp_path, "--rollup-delay", "20ms") as rolled:
+        rolled.store(*FLEET, *make_others())
+        found = wait_for(lambda: answers(rolled), "answers from rollups alone")
+    assert collector.metric('pieces_read_total{kind="rollup"}') == 0
+    for (route, parameters), reply in zip(questions, found, strict=True):
+        assert reply == settled(collector.api(route, **parameters)), (route, parameters)
 
 
 def test_totals_stop_at_the_largest_number(collector):

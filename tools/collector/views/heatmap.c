@@ -45,12 +45,12 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 		return false;
 
 	struct buf *out = &reply->body;
-	summary_open_reply(&tally.summary, NULL, out);
+	gist_open_reply(&tally.summary, NULL, out);
 	json_whole(out, "start", columns.start);
 	json_whole(out, "step", step);
 	json_whole(out, "rows", rows);
 	buf_printf(out, ",\"shortened\":%s", json_bool(shortened));
-	summary_write_covered(&tally.summary, &columns, out);
+	gist_write_covered(&tally.summary, &columns, out);
 	write_cells(&tally, (size_t)rows, out);
 	buf_puts(out, "}\n");
 	return true;

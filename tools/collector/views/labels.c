@@ -28,7 +28,7 @@ static bool add_outline(void *context, struct profile *outline, struct error *er
 	const struct search *search = context;
 	struct label_names *names = search->names;
 	uint32_t events[PROFILE_MAX_EVENTS];
-	if (!summary_add(&names->summary, outline, events, err))
+	if (!gist_add(&names->summary, outline, events, err))
 		return false;
 	size_t sets = outline->label_sets.entries.count;
 	SCOPED(mem_release) bool *used = mem_zeroed(sets + 1, sizeof(*used));
@@ -44,8 +44,8 @@ static bool add_outline(void *context, struct profile *outline, struct error *er
 			if (!wait_label_is_of_piece(profile_text(outline, labels[i].key)))
 				add_name(names, profile_text(outline, labels[i].key));
 	}
-	return query_check(search->query,
-			   summary_bytes(&names->summary) + strtab_bytes(&names->texts), err);
+	return query_check(search->query, gist_bytes(&names->summary) + strtab_bytes(&names->texts),
+			   err);
 }
 
 static int compare_names(const void *left, const void *right)
@@ -53,18 +53,30 @@ static int compare_names(const void *left, const void *right)
 	return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-bool label_names_find(struct label_names *names, const struct query *query, struct error *err)
+// Rollups have no labels of tasks and wakers, so those go by the events.
+static void add_usual_names(struct label_names *names)
 {
 	static const char *const of_tasks[] = { "process", "pid", "thread", "tid" };
+	static const char *const of_wakers[] = { WAIT_WAKER, WAIT_WAKER_PID, WAIT_WAKER_TID };
+	const struct profile *sums = names->summary.profile;
+	for (size_t i = 0; sums->samples.count && i < ARRAY_SIZE(of_tasks); i++)
+		add_name(names, of_tasks[i]);
+	uint32_t waits = wait_event(sums);
+	bool any_waits = waits != WAIT_NO_EVENT && names->summary.measure.sampled[waits];
+	for (size_t i = 0; any_waits && i < ARRAY_SIZE(of_wakers); i++)
+		add_name(names, of_wakers[i]);
+}
+
+bool label_names_find(struct label_names *names, const struct query *query, struct error *err)
+{
 	struct query own = *query;
 	own.keep = "*";
 	own.step = OUTLINES_ANY_STEP;
 	own.view.drop_series = true;
 	if (!outlines_scan(&own, add_outline, &(struct search){ query, names }, err) ||
-	    !summary_conclude(&names->summary, NULL, err))
+	    !gist_conclude(&names->summary, NULL, err))
 		return false;
-	for (size_t i = 0; names->summary.profile->samples.count && i < ARRAY_SIZE(of_tasks); i++)
-		add_name(names, of_tasks[i]);
+	add_usual_names(names);
 	vec_sort(&names->list, compare_names);
 	return true;
 }
@@ -72,7 +84,7 @@ bool label_names_find(struct label_names *names, const struct query *query, stru
 void label_names_deinit(struct label_names *names)
 {
 	vec_free(&names->list);
-	summary_deinit(&names->summary);
+	gist_deinit(&names->summary);
 	strtab_deinit(&names->texts);
 }
 
@@ -121,7 +133,7 @@ static bool answer_names(struct query *query, struct server_reply *reply, struct
 	if (!filter_init(&filter, query, err) || !label_names_find(&names, query, err))
 		return false;
 	struct buf *out = &reply->body;
-	summary_open_reply(&names.summary, NULL, out);
+	gist_open_reply(&names.summary, NULL, out);
 	write_events(names.summary.profile, out);
 	buf_puts(out, ",\"labels\":[");
 	vec_each(name, &names.list) {
@@ -144,7 +156,7 @@ static bool answer_values(struct query *query, struct server_reply *reply, struc
 	if (!filter_init(&filter, query, err) || !tally_run(&tally, query, err))
 		return false;
 	struct buf *out = &reply->body;
-	summary_open_reply(&tally.summary, NULL, out);
+	gist_open_reply(&tally.summary, NULL, out);
 	json_text(out, "label", keys[0]);
 	buf_puts(out, ",\"values\":[");
 	vec_each(group, &tally.groups) {

@@ -1,11 +1,11 @@
 // The labels that a query's samples have. A label's values are the groups of a tally by it.
 #pragma once
 
-#include "tools/collector/views/summary.h"
+#include "tools/collector/views/gist.h"
 
 struct label_names {
 	VEC(const char *) list; // In alphabetical order.
-	struct summary summary; // It has the events.
+	struct gist summary; // It has the events.
 	struct strtab texts;
 };
 

@@ -55,9 +55,9 @@ static bool write_overview(const struct query *query, const struct tally *tally,
 			   const struct tally *before, struct buf *out, struct error *err)
 {
 	SCOPED(mem_release) int64_t *previous = before ? tally_totals_in(tally, before) : NULL;
-	int64_t duration = before ? summary_covered(&before->summary, 0, INT64_MAX) : 0;
-	summary_open_reply(&tally->summary, &tally->steps, out);
-	json_whole(out, "duration", summary_covered(&tally->summary, 0, INT64_MAX));
+	int64_t duration = before ? gist_covered(&before->summary, 0, INT64_MAX) : 0;
+	gist_open_reply(&tally->summary, &tally->steps, out);
+	json_whole(out, "duration", gist_covered(&tally->summary, 0, INT64_MAX));
 	write_optional(out, "previous_duration", before ? &duration : NULL);
 	buf_puts(out, ",\"groups\":[");
 	for (size_t i = 0; i < tally->listed; i++) {

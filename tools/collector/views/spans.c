@@ -2,8 +2,8 @@
 #include "profile/copier.h"
 #include "profile/span_labels.h"
 #include "tools/collector/json.h"
+#include "tools/collector/views/gist.h"
 #include "tools/collector/views/outlines.h"
-#include "tools/collector/views/summary.h"
 #include "tools/collector/views/views.h"
 
 #define USUAL_LIMIT 1000
@@ -11,14 +11,14 @@
 
 struct listing {
 	const struct query *query;
-	struct summary summary;
+	struct gist summary;
 	struct profile *found; // Only its spans are used.
 	size_t joined; // How many were left the last time.
 };
 
 static void listing_deinit(struct listing *listing)
 {
-	summary_deinit(&listing->summary);
+	gist_deinit(&listing->summary);
 	profile_destroy(listing->found);
 }
 
@@ -51,7 +51,7 @@ static bool add_outline(void *context, struct profile *outline, struct error *er
 	struct listing *listing = context;
 	struct profile *found = listing->found;
 	uint32_t events[PROFILE_MAX_EVENTS];
-	if (!summary_add(&listing->summary, outline, events, err))
+	if (!gist_add(&listing->summary, outline, events, err))
 		return false;
 	struct copier copier = copier_over(outline, found, false);
 	vec_each(span, &outline->spans)
@@ -62,7 +62,7 @@ static bool add_outline(void *context, struct profile *outline, struct error *er
 	copier_deinit(&copier);
 	if (found->spans.count > 2 * listing->joined + MAX_LIMIT)
 		join_parts(listing);
-	return query_check(listing->query, summary_bytes(&listing->summary) + profile_bytes(found),
+	return query_check(listing->query, gist_bytes(&listing->summary) + profile_bytes(found),
 			   err);
 }
 
@@ -107,7 +107,7 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 	SCOPED(listing_deinit) struct listing listing = { query, .found = profile_create() };
 	if (!query_count(query, "limit", MAX_LIMIT, &limit, err) ||
 	    !outlines_scan(query, add_outline, &listing, err) ||
-	    !summary_conclude(&listing.summary, NULL, err))
+	    !gist_conclude(&listing.summary, NULL, err))
 		return false;
 	join_parts(&listing);
 	const profile_span_list *spans = &listing.found->spans;
@@ -116,7 +116,7 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 			listing.found);
 
 	struct buf *out = &reply->body;
-	summary_open_reply(&listing.summary, NULL, out);
+	gist_open_reply(&listing.summary, NULL, out);
 	buf_puts(out, ",\"spans\":[");
 	for (size_t i = 0; i < MIN(spans->count, (size_t)limit); i++) {
 		write_span(listing.found, &spans->items[i], out);

@@ -134,7 +134,7 @@ static void add_sample(struct reading *r, const struct profile_sample *sample, s
 
 static size_t tally_bytes(const struct tally *t)
 {
-	return summary_bytes(&t->summary) + vec_bytes(&t->groups) + strtab_bytes(&t->values) +
+	return gist_bytes(&t->summary) + vec_bytes(&t->groups) + strtab_bytes(&t->values) +
 	       strtab_bytes(&t->detail_values) + vec_bytes(&t->rows) + map_bytes(&t->row_ids) +
 	       t->step_bytes;
 }
@@ -143,7 +143,7 @@ static bool add_outline(void *context, struct profile *outline, struct error *er
 {
 	struct reading *r = context;
 	struct tally *t = r->tally;
-	if (!summary_add(&t->summary, outline, r->events, err) ||
+	if (!gist_add(&t->summary, outline, r->events, err) ||
 	    (t->visit && !t->visit(t->context, outline, err)))
 		return false;
 	r->outline = outline;
@@ -219,7 +219,7 @@ static bool read_range(struct tally *t, const struct query *query, bool timing_n
 {
 	struct reading r = { t, query, timing_new_groups };
 	bool ok = outlines_scan(query, add_outline, &r, err) &&
-		  summary_conclude(&t->summary, t->event, err);
+		  gist_conclude(&t->summary, t->event, err);
 	vec_free(&r.origins);
 	intern_index_deinit(&r.index);
 	vec_free(&r.places);
@@ -231,7 +231,7 @@ static bool read_range(struct tally *t, const struct query *query, bool timing_n
 
 static void forget_samples(struct tally *t)
 {
-	summary_deinit(&t->summary);
+	gist_deinit(&t->summary);
 	vec_each(row, &t->rows)
 		free(row->changes);
 	vec_free(&t->rows);

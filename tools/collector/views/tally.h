@@ -7,7 +7,7 @@
 //		... tally_value(&tally, &tally.groups.items[i], 0), tally_weights() ...
 #pragma once
 
-#include "tools/collector/views/summary.h"
+#include "tools/collector/views/gist.h"
 
 enum tally_part {
 	TALLY_SHOWN, // The samples of the answer's event.
@@ -44,7 +44,7 @@ struct tally {
 	void *context;
 
 	// Set by tally_run().
-	struct summary summary;
+	struct gist summary;
 	VEC(struct tally_group) groups; // The heaviest first. Some may have only other events.
 	size_t found; // How many of the first groups have anything to show.
 	size_t listed; // The same, up to the limit.

@@ -117,7 +117,7 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 
 	struct buf *out = &reply->body;
 	SCOPED(cgroup_list_deinit) struct cgroup_list cgroups = { &throttling };
-	summary_open_reply(&tally.summary, &tally.steps, out);
+	gist_open_reply(&tally.summary, &tally.steps, out);
 	buf_puts(out, ",\"threads\":[");
 	for (size_t i = 0; i < tally.listed; i++) {
 		write_thread(&tally, &tally.groups.items[i], &cgroups, out);

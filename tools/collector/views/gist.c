@@ -1,4 +1,4 @@
-#include "tools/collector/views/summary.h"
+#include "tools/collector/views/gist.h"
 
 #include <errno.h>
 
@@ -7,18 +7,17 @@
 
 #define LOOSE_STRETCHES 4096 // Held before they are united again.
 
-void summary_deinit(struct summary *summary)
+void gist_deinit(struct gist *gist)
 {
-	profile_destroy(summary->profile);
-	vec_free(&summary->recorded);
-	vec_free(&summary->sums);
-	*summary = (struct summary){ 0 };
+	profile_destroy(gist->profile);
+	vec_free(&gist->recorded);
+	vec_free(&gist->sums);
+	*gist = (struct gist){ 0 };
 }
 
-size_t summary_bytes(const struct summary *summary)
+size_t gist_bytes(const struct gist *gist)
 {
-	return (summary->profile ? profile_bytes(summary->profile) : 0) +
-	       vec_bytes(&summary->recorded);
+	return (gist->profile ? profile_bytes(gist->profile) : 0) + vec_bytes(&gist->recorded);
 }
 
 static int compare_gaps(const void *left, const void *right)
@@ -27,25 +26,25 @@ static int compare_gaps(const void *left, const void *right)
 	return COMPARE(a->start, b->start);
 }
 
-static void add_stretch(struct summary *summary, int64_t start, int64_t end)
+static void add_stretch(struct gist *gist, int64_t start, int64_t end)
 {
 	if (start < end)
-		vec_push(&summary->recorded, (struct stretch){ start, end });
+		vec_push(&gist->recorded, (struct stretch){ start, end });
 }
 
 // The outline's window less its gaps.
-static void add_recorded(struct summary *summary, struct profile *outline)
+static void add_recorded(struct gist *gist, struct profile *outline)
 {
 	int64_t from = outline->start;
 	vec_sort(&outline->gaps, compare_gaps);
 	vec_each(gap, &outline->gaps) {
-		add_stretch(summary, from, MIN(gap->start, outline->end));
+		add_stretch(gist, from, MIN(gap->start, outline->end));
 		from = MAX(from, MAX(gap->start, gap->end));
 	}
-	add_stretch(summary, from, outline->end);
-	if (summary->recorded.count > 2 * summary->united + LOOSE_STRETCHES) {
-		stretches_unite(&summary->recorded);
-		summary->united = summary->recorded.count;
+	add_stretch(gist, from, outline->end);
+	if (gist->recorded.count > 2 * gist->united + LOOSE_STRETCHES) {
+		stretches_unite(&gist->recorded);
+		gist->united = gist->recorded.count;
 	}
 }
 
@@ -85,66 +84,64 @@ static void add_shortfalls(struct profile *sum, const struct profile *outline)
 			profile_add_notice(sum, profile_text(outline, *notice));
 }
 
-bool summary_add(struct summary *summary, struct profile *outline,
-		 uint32_t events[PROFILE_MAX_EVENTS], struct error *err)
+bool gist_add(struct gist *gist, struct profile *outline, uint32_t events[PROFILE_MAX_EVENTS],
+	      struct error *err)
 {
-	if (!summary->profile)
-		summary->profile = profile_create();
+	if (!gist->profile)
+		gist->profile = profile_create();
 	for (size_t i = 0; i < outline->events.count; i++) {
 		const struct profile_event *event = &outline->events.items[i];
-		events[i] = profile_event(summary->profile, profile_text(outline, event->name),
+		events[i] = profile_event(gist->profile, profile_text(outline, event->name),
 					  profile_text(outline, event->unit), 0);
 		if (events[i] == PROFILE_MAX_EVENTS)
 			return error_set(err, EFBIG, "the range has more than %d events",
 					 PROFILE_MAX_EVENTS);
-		if (events[i] == summary->sums.count)
-			vec_push(&summary->sums, (struct profile_sample){ .event = events[i] });
+		if (events[i] == gist->sums.count)
+			vec_push(&gist->sums, (struct profile_sample){ .event = events[i] });
 	}
 	vec_each(sample, &outline->samples) {
-		struct profile_sample *sum = &summary->sums.items[events[sample->event]];
+		struct profile_sample *sum = &gist->sums.items[events[sample->event]];
 		total_add(&sum->weight, sample->weight);
 		if (__builtin_add_overflow(sum->count, sample->count, &sum->count))
 			sum->count = UINT64_MAX;
 	}
-	add_shortfalls(summary->profile, outline);
-	add_recorded(summary, outline);
+	add_shortfalls(gist->profile, outline);
+	add_recorded(gist, outline);
 	return true;
 }
 
-bool summary_conclude(struct summary *summary, const char *event, struct error *err)
+bool gist_conclude(struct gist *gist, const char *event, struct error *err)
 {
-	if (!summary->profile)
-		summary->profile = profile_create();
-	vec_each(sum, &summary->sums)
+	if (!gist->profile)
+		gist->profile = profile_create();
+	vec_each(sum, &gist->sums)
 		if (sum->count || sum->weight)
-			vec_push(&summary->profile->samples, *sum);
-	stretches_unite(&summary->recorded);
-	return measure_init(&summary->measure, summary->profile,
+			vec_push(&gist->profile->samples, *sum);
+	stretches_unite(&gist->recorded);
+	return measure_init(&gist->measure, gist->profile,
 			    &(struct output_options){ .event = event, .value = "period" }, err);
 }
 
-int64_t summary_covered(const struct summary *summary, int64_t since, int64_t until)
+int64_t gist_covered(const struct gist *gist, int64_t since, int64_t until)
 {
-	return stretches_cover(&summary->recorded, since, until, &(size_t){ 0 });
+	return stretches_cover(&gist->recorded, since, until, &(size_t){ 0 });
 }
 
-void summary_write_covered(const struct summary *summary, const struct steps *steps,
-			   struct buf *out)
+void gist_write_covered(const struct gist *gist, const struct steps *steps, struct buf *out)
 {
 	SCOPED(mem_release) int64_t *covered = mem_zeroed(steps->count, sizeof(*covered));
 	for (size_t i = 0; i < steps->count; i++)
-		covered[i] =
-			summary_covered(summary, steps_time(steps, i), steps_time(steps, i + 1));
+		covered[i] = gist_covered(gist, steps_time(steps, i), steps_time(steps, i + 1));
 	steps_write(out, "covered", covered, steps->count);
 }
 
-void summary_open_reply(const struct summary *summary, const struct steps *steps, struct buf *out)
+void gist_open_reply(const struct gist *gist, const struct steps *steps, struct buf *out)
 {
 	buf_puts(out, "{");
-	quality_write_json(&summary->measure, false, out);
+	quality_write_json(&gist->measure, false, out);
 	if (!steps)
 		return;
 	json_whole(out, "start", steps->start);
 	json_whole(out, "step", steps->step);
-	summary_write_covered(summary, steps, out);
+	gist_write_covered(gist, steps, out);
 }
