@@ -10,7 +10,7 @@ import pytest
 from support import fleet
 from support.collector import EVER, Collector
 from support.programs import COLLECTOR, perfsnap, run
-from support.snapshots import encode
+from support.snapshots import Sample, encode
 
 GUARDED = ["/metrics"] + [
     f"/api/v1/{name}"
@@ -102,6 +102,15 @@ def test_a_large_reply_is_compressed_for_those_who_accept_it(tmp_path):
         assert gzip.decompress(packed.body) == plain.body and len(packed.body) < len(plain.body)
         for reply in plain, fetch("gzip; q=0"), fetch("gzip", "profile", format="pprof"):
             assert reply.status == 200 and "Content-Encoding" not in reply.headers
+
+
+def test_a_flood_of_labels_is_refused_but_many_wakers_are_not(tmp_path):
+    with Collector(tmp_path) as collector:
+        for key, status in ("request", 413), ("waker_tid", 201):
+            snapshot = fleet.simple(count=0)
+            snapshot.samples = [Sample(["f"], own_labels={key: str(i)}) for i in range(10_001)]
+            reply = collector.upload(encode(snapshot))
+            assert reply.status == status and (status == 201 or key in reply.text)
 
 
 @pytest.mark.root

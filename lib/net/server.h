@@ -88,6 +88,8 @@ struct server_config {
 
 	unsigned max_connections; // 64. Further ones wait in the kernel's queue.
 	size_t max_buffered; // 1 MiB, of all requests' bodies together. Past it: 429.
+	// No limit. Bytes of a lane's replies that clients have yet to read. Past it, it gives 429.
+	size_t max_unread;
 	// 30 s: for a request's head, for silence, and for a body on top of 1 s for each 16 KiB.
 	int64_t timeout;
 };

@@ -15,6 +15,7 @@ struct exchange {
 	struct server_request request;
 	struct server_reply reply;
 	struct lane *lane;
+	size_t unread; // Its part of the lane's.
 	struct job job;
 	bool answered; // The reply is settled, so what is left of the body is dropped.
 	bool deferred, resumed, replying;
@@ -54,6 +55,10 @@ static enum MHD_Result send_reply(struct exchange *x)
 	enum MHD_Result queued = MHD_queue_response(x->connection, reply->status, response);
 	MHD_destroy_response(response);
 
+	if (x->lane) {
+		x->lane->unread += reply->body.size - x->unread;
+		x->unread = reply->body.size;
+	}
 	x->server->replies[(size_t)reply->status % ARRAY_SIZE(x->server->replies)]++;
 	x->socket->deadline = clock_monotonic() + x->server->config.timeout +
 			      (int64_t)reply->body.size * TIME_PER_BYTE;
@@ -263,6 +268,11 @@ static bool dispatch(struct exchange *x)
 		server_reply_line(&x->reply, 429, "too many requests are waiting; try again");
 		return false;
 	}
+	if (server->config.max_unread && x->lane->unread > server->config.max_unread) {
+		server_reply_line(&x->reply, 429,
+				  "too many replies are still being read; try again");
+		return false;
+	}
 	x->lane->load++;
 	x->job = (struct job){ .run = run_handler, .done = leave_lane, .context = x };
 	suspend(x);
@@ -301,6 +311,8 @@ void server_exchange_end(void *context, struct MHD_Connection *connection, void 
 	x->socket->deadline = clock_monotonic() + server->config.timeout;
 	drop_body(x);
 	server->replying -= x->replying;
+	if (x->lane)
+		x->lane->unread -= x->unread;
 	vec_free(&x->request.arguments);
 	buf_deinit(&x->reply.body);
 	vec_free(&x->reply.headers);

@@ -13,6 +13,7 @@ struct lane {
 	const struct server_lane *spec;
 	struct workers *workers;
 	unsigned load; // Requests that are running or waiting.
+	size_t unread; // Bytes of its replies that are still being sent.
 };
 
 // Once the thread runs, only it touches anything here that changes, but for the atomics.

@@ -27,6 +27,15 @@ static void block(void *context, const struct server_request *request, struct se
 	echo(context, request, reply);
 }
 
+// More than sockets hold.
+static void pour(void *context, const struct server_request *request, struct server_reply *reply)
+{
+	(void)context;
+	(void)request;
+	memset(buf_reserve(&reply->body, 32 * MIB), 'x', 32 * MIB);
+	reply->body.size = 32 * MIB;
+}
+
 static const struct server_request *held;
 
 static void hold(void *context, const struct server_request *request, struct server_reply *reply)
@@ -60,6 +69,7 @@ static const struct server_route routes[] = {
 	{ "GET", "/echo", echo },
 	{ "POST", "/echo", echo, &quick, .max_body = 8 },
 	{ "GET", "/block", block, &slow },
+	{ "GET", "/pour", pour, &slow },
 	{ "GET", "/hold", hold, .abandon = let_go },
 	{ "GET", "/hold-in-lane", hold, &quick, .abandon = let_go },
 	{ 0 },
@@ -224,6 +234,38 @@ TEST(a_client_that_trickles_is_cut_off)
 	server_destroy(server);
 }
 
+TEST(replies_that_nobody_reads_cannot_pile_up)
+{
+	struct server *server = start((struct server_config){ .max_unread = MIB });
+	int reader = send_text(GET("/pour", ""));
+	char part[4096];
+	require(read(reader, part, 1) == 1);
+	expect(send_text(GET("/pour", "")), "still being read");
+	expect(send_text(POST("Content-Length: 4\r\n", "1234")), "body=4");
+	for (int round = 0; round < 2; round++) {
+		size_t total = 0;
+		for (ssize_t got; (got = read(reader, part, sizeof(part))) > 0;)
+			total += (size_t)got;
+		assert_true(total > 32 * MIB);
+		close(reader);
+		reader = round ? -1 : send_text(GET("/pour", ""));
+	}
+	server_destroy(server);
+}
+
+TEST(a_body_that_trickles_is_cut_off)
+{
+	struct server *server = start((struct server_config){ .timeout = 100 * MILLISECOND });
+	SCOPED(fd_release) int fd = send_text(POST(CHUNKED, ""));
+	int sent = 0;
+	while (sent < 600 && send(fd, "1\r\nx\r\n", 6, MSG_NOSIGNAL) == 6) {
+		sent++;
+		usleep(50000);
+	}
+	assert_true(sent < 600);
+	server_destroy(server);
+}
+
 TEST(a_unix_socket_is_private_and_replaces_only_a_dead_one)
 {
 	struct error err;
@@ -252,6 +294,8 @@ int main(void)
 		cmocka_unit_test(a_full_lane_refuses_and_holds_up_no_other),
 		cmocka_unit_test(a_deferred_reply_waits_for_its_owner_a_hangup_or_the_end),
 		cmocka_unit_test(a_client_that_trickles_is_cut_off),
+		cmocka_unit_test(replies_that_nobody_reads_cannot_pile_up),
+		cmocka_unit_test(a_body_that_trickles_is_cut_off),
 		cmocka_unit_test(a_unix_socket_is_private_and_replaces_only_a_dead_one),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -106,6 +106,7 @@ static int send_file(struct client *client, const struct buf *file, struct error
 static void report(const struct input *input, bool added)
 {
 	const struct profile *snapshot = input->profile;
+	int64_t length = MAX((snapshot->end - snapshot->start) / MILLISECOND, 1) * MILLISECOND;
 	if (!added)
 		log_info("%s: already stored", input->name);
 	else if (snapshot->name)
@@ -116,10 +117,7 @@ static void report(const struct input *input, bool added)
 			    input->name);
 	else
 		log_info("%s: stored, from %s for %s", input->name,
-			 units_time(snapshot->start).text,
-			 units_duration((snapshot->end - snapshot->start) / MILLISECOND *
-					MILLISECOND)
-				 .text);
+			 units_time(snapshot->start).text, units_duration(length).text);
 }
 
 static bool take_input(void *context, struct input *input)

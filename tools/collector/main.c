@@ -17,6 +17,7 @@
 #define MAX_CONNECTIONS 16384
 #define OTHER_DESCRIPTORS 128 // For the store, the event loop, and connections that are closing.
 #define MAX_BUFFERED_UPLOADS (256 * MIB)
+#define MAX_UNREAD_REPLIES (512 * MIB)
 #define PRUNE_PERIOD MINUTE
 #define PRUNE_PAUSE (10 * MILLISECOND) // Between batches, so that uploads get their turn.
 
@@ -113,6 +114,7 @@ static int serve(const struct settings *s, struct collector *collector, const si
 		.tls_key_file = s->tls_key_file,
 		.max_connections = connection_limit(),
 		.max_buffered = MAX_BUFFERED_UPLOADS,
+		.max_unread = MAX_UNREAD_REPLIES,
 	};
 	struct server *server = server_create(fd_take(&fd), &config, err);
 	if (!server)
