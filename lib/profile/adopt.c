@@ -158,8 +158,12 @@ static struct window window_of(const struct profile *profile, const struct adopt
 		w.start = how->usual_start;
 	w.start = how->start ? how->start : w.start;
 	w.duration = how->duration ? how->duration : w.duration ? w.duration : how->usual_duration;
-	for (uint32_t i = 0; !w.duration && i < profile->events.count; i++)
-		w.duration = is_spread(profile, i) ? USUAL_DURATION : 0;
+	// Anything but sampled time is of one moment, unless it says otherwise.
+	vec_each(event, &profile->events) {
+		const char *name = profile_text(profile, event->name);
+		if (!w.duration && (is(name, CPU_EVENT) || is_time_type(name)))
+			w.duration = USUAL_DURATION;
+	}
 	w.duration = MAX(w.duration, MILLISECOND);
 	if (!w.start && how->arrival_counts)
 		w.start = how->now - w.duration;

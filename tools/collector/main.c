@@ -77,7 +77,7 @@ static int serve(const struct settings *s, struct collector *collector, const si
 		error_format(err, EINVAL, "--tls-cert-file and --tls-key-file go together");
 		return EXIT_USAGE;
 	}
-	if (!s->store.folder) {
+	if (!s->store.folder && !s->store.clickhouse.url) {
 		error_format(err, EINVAL, "HOME is not set, so --data is needed");
 		return EXIT_USAGE;
 	}
@@ -120,7 +120,8 @@ static int serve(const struct settings *s, struct collector *collector, const si
 	if (!server)
 		return EXIT_FAILURE;
 	collector->server = server;
-	log_info("keeping snapshots in %s for %s, up to %s", s->store.folder,
+	log_info("keeping snapshots in %s for %s, up to %s",
+		 s->store.clickhouse.url ? "ClickHouse" : s->store.folder,
 		 units_duration(s->store.retention).text, units_size(s->store.max_bytes).text);
 	if (exposed && tokens && !s->tls_cert_file)
 		log_warning("without --tls-cert-file, the token crosses the network in the clear");
