@@ -17,7 +17,8 @@ $(WEB)/node_modules/.for-lint: $(WEB_MANIFESTS)
 	@$(NPM_CI) --include=dev >/dev/null
 	@touch $(@D)/.for-build $@
 
-$(WEB_OUT)/page.js $(WEB_OUT)/page.css &: $(wildcard $(WEB)/src/*) $(WEB)/node_modules/.for-build
+$(WEB_OUT)/page.js $(WEB_OUT)/page.css &: $(wildcard $(WEB)/src/* $(WEB)/src/*/*) \
+	$(WEB)/node_modules/.for-build
 	@echo "web  $(WEB_OUT)"
 	@$(WEB_BIN)/esbuild $(WEB)/src/page.ts $(WEB)/src/page.css --bundle --minify --target=es2022 \
 		--banner:js='/* Includes uPlot, (c) Leon Sorokin, under the MIT licence. */' \
@@ -27,7 +28,11 @@ $(BUILD)/obj/$(WEB)/embed.o: $(WEB_OUT)/page.js $(WEB_OUT)/page.css $(WEB)/src/i
 	$(WEB)/src/icon.svg
 $(BUILD)/bin/perfsnap-collector: $(BUILD)/obj/$(WEB)/embed.o
 
-.PHONY: lint-web format-web
+.PHONY: bench-page lint-web format-web
+
+bench-page: test-setup
+	@$(MAKE) -j$(JOBS) collector
+	@TEST_BUILD=$(BUILD) PYTHONPATH=tests $(VENV)/bin/python tools/bench/page_frames.py
 
 lint-web: $(WEB)/node_modules/.for-lint
 	@cd $(WEB) && node_modules/.bin/prettier --check --log-level=warn src eslint.config.js

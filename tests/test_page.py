@@ -1,8 +1,8 @@
-"""The collector's page, in Chromium."""
+"""The collector's page in Chromium: what surrounds every view, and the flame graph."""
 
+import json
 import re
 import time
-import urllib.parse
 
 import pytest
 from playwright.sync_api import expect
@@ -10,10 +10,24 @@ from playwright.sync_api import expect
 from support import fleet
 from support.collector import Collector
 from support.fleet import T0, at
+from support.page import (
+    ROW,
+    choose,
+    colour,
+    drag,
+    expect_frame,
+    expect_loaded,
+    expect_no_markup,
+    expect_rows,
+    expect_samples,
+    point_in,
+    saved,
+    spot,
+    url_state,
+    visit,
+)
 from support.programs import parse_folded
 from support.snapshots import MS, SECOND, Frame, Sample, Series, Snapshot
-
-ROW = 20  # Pixels of one frame.
 
 
 def ten_seconds():
@@ -47,39 +61,6 @@ def collector(tmp_path):
         yield started
 
 
-def visit(page, collector, **state):
-    state = {"since": at(0), "until": at(10)} | state
-    page.goto(f"{collector.url}/?{urllib.parse.urlencode(state)}")
-
-
-def url_state(page):
-    return dict(urllib.parse.parse_qsl(urllib.parse.urlsplit(page.evaluate("location.href")).query))
-
-
-def expect_samples(page, count):
-    expect(page.locator("#profile")).to_be_visible()
-    expect(page.locator("#summary")).to_contain_text(re.compile(rf" in {count:,} samples?$"))
-
-
-def spot(page, depth, across):
-    box = page.locator("#flame").bounding_box()
-    return box["x"] + box["width"] * across, box["y"] + ROW * (depth + 0.5)
-
-
-def expect_frame(page, depth, across, name):
-    page.mouse.move(*spot(page, depth, across))
-    expect(page.locator("#tooltip strong")).to_have_text(name)
-
-
-def colour(page, depth, across):
-    """What is painted there, above the text."""
-    return page.locator("#flame-canvas").evaluate(
-        """(canvas, [across, y]) =>
-             [...canvas.getContext("2d").getImageData(canvas.width * across, y, 1, 1).data]""",
-        [across, depth * ROW + 2],
-    )
-
-
 def test_the_page_waits_for_the_first_snapshot_and_follows_new_ones(page, collector):
     requested = []
     page.on("request", lambda request: requested.append(request.url))
@@ -88,9 +69,11 @@ def test_the_page_waits_for_the_first_snapshot_and_follows_new_ones(page, collec
     expect(page.get_by_text("Waiting for the first snapshot")).to_be_visible()
     expect(page.locator("#message-command")).to_contain_text(f"--collector {collector.url}")
     collector.store(fleet.simple(-2, count=3, start=time.time_ns()))
+    page.locator("#groups").get_by_role("link", name="app").click()
     expect_samples(page, 3)
     expect(page.locator("#live")).to_have_text("Live")
-    expect(page.locator("#gpu")).to_be_hidden()
+    expect(page.locator("#gpu-track")).to_be_hidden()
+    page.mouse.move(0, 0)  # It holds still under the pointer.
     collector.store(fleet.simple(-1, count=4, start=time.time_ns()))
     page.clock.fast_forward("01:00:00")  # The slower a query was, the longer the page pauses.
     expect_samples(page, 7)
@@ -102,7 +85,7 @@ def test_frames_are_as_wide_as_their_time_and_coloured_by_kind(page, loaded):
     expect(page.locator("#summary")).to_have_text("8 s of cpu-clock in 800 samples")
     for across, name in [(0.49, "parse"), (0.51, "render"), (0.74, "render"), (0.76, "parse_sql")]:
         expect_frame(page, 3, across, name)
-    expect(page.locator("#tooltip")).to_contain_text("Total 2 s (25%) · Self 2 s (25%)")
+    expect(page.locator("#tooltip")).to_contain_text("Total 2 s (25%) Self 2 s (25%)")
     expect_frame(page, 4, 0.6, "sys_write")
     native, kernel, nothing = colour(page, 3, 0.6), colour(page, 4, 0.6), colour(page, 4, 0.2)
     assert native[0] > native[2] and kernel[2] > kernel[0] and nothing[3] == 0
@@ -129,6 +112,12 @@ def test_zoom_and_search_live_in_the_url(page, loaded):
     expect_frame(page, 3, 0.95, "parse_sql")
     page.go_back()
     expect(page.locator("#reset")).to_be_enabled()
+    page.fill("#search", "sql|render")
+    expect(page.locator("#matches")).to_have_text("50% of all")
+    page.fill("#search", "parse")
+    for name in "parse", "parse_sql":
+        page.press("#search", "Enter")
+        expect(page.locator("#zoomed code")).to_have_text(name)
     page.fill("#search", "(absent")
     expect(page.locator("#matches")).to_have_text("No match")
 
@@ -144,6 +133,56 @@ def test_the_keyboard_walks_and_zooms(page, loaded):
     assert "zoom" in url_state(page)
     page.keyboard.press("Escape")
     assert "zoom" not in url_state(page)
+    page.keyboard.press("c")
+    expect(page.locator("#chosen code")).to_have_text("main")
+    page.keyboard.press("2")
+    expect_samples(page, 800)
+    page.keyboard.press("]")
+    expect_samples(page, 300)
+    page.keyboard.press("-")
+    expect_samples(page, 800)
+    page.keyboard.press("?")
+    expect(page.get_by_role("dialog", name="Keys")).to_be_visible()
+
+
+def test_an_inverted_graph_starts_from_the_innermost_frames(page, loaded):
+    visit(page, loaded)
+    page.get_by_role("button", name="Invert").click()
+    expect(page.locator("#invert")).to_have_attribute("aria-pressed", "true")
+    expect_loaded(page)
+    for depth, name in enumerate(["sys_write", "render", "main", "nginx"], 1):
+        expect_frame(page, depth, 0.9, name)
+
+
+def test_the_selector_is_completed(page, loaded):
+    visit(page, loaded)
+    expect_samples(page, 800)
+    options = page.get_by_role("listbox").get_by_role("option")
+    page.keyboard.press("s")
+    page.keyboard.type("host=web1, proc")
+    expect(options).to_have_text(["process"])
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    expect(options).to_have_text(["nginx 75%", "postgres 25%", "app 0%"])
+    page.keyboard.type("po")
+    expect(options).to_have_count(1)
+    options.click()
+    expect_samples(page, 200)
+    assert url_state(page)["select"] == '{host=web1, process="postgres"}'
+    page.go_back()
+    expect(page.locator("#select")).to_have_value("")
+
+
+def test_every_format_can_be_downloaded(page, loaded):
+    visit(page, loaded, select='{process="postgres"}')
+    expect_samples(page, 200)
+    asked = {"since": at(0), "until": at(10), "select": '{process="postgres"}'}
+    assert parse_folded(saved(page, "Folded").decode()) == {("postgres", "main", "parse_sql"): 200}
+    assert json.loads(saved(page, "JSON")) == loaded.api("flamegraph", **asked)
+    assert b"perfsnap" in saved(page, "Snapshot")[:16]
+    for label in "pprof", "Speedscope", "SVG", "HTML", "Top", "OTLP":
+        wanted = loaded.request("/api/v1/profile", format=label.lower(), **asked).body
+        assert saved(page, label)[:8] == wanted[:8], label
 
 
 def test_selector_grouping_and_event(page, loaded):
@@ -152,15 +191,16 @@ def test_selector_grouping_and_event(page, loaded):
     page.fill("#select", '{process="postgres"}')
     page.press("#select", "Enter")
     expect_samples(page, 200)
-    expect(page.locator("#event-reading")).to_have_text("0.2 cores on average")
+    expect(page.locator("#event-reading")).to_have_text("0.20 cores on average")
 
     page.fill("#select", '{process="absent"}')
     page.get_by_role("button", name="Show").click()
     page.get_by_role("button", name="Clear the selector").click()
     expect_samples(page, 800)
 
-    page.select_option("#group", label="By host")
-    expect(page.locator("#progress")).to_be_hidden()
+    page.click("#group")
+    page.get_by_role("option", name="host").click()
+    expect_loaded(page)
     expect_frame(page, 1, 0.9, "host=web1")
     page.select_option("#event", "off_cpu")
     expect(page.locator("#summary")).to_have_text("3 s of off_cpu in 1 wait")
@@ -169,14 +209,12 @@ def test_selector_grouping_and_event(page, loaded):
 
 def test_the_timeline_reads_cpus_and_gpus_and_picks_a_range(page, loaded):
     visit(page, loaded)
-    expect(page.locator("#event-reading")).to_have_text("0.8 cores on average")
-    expect(page.locator("#gpu-reading .key")).to_have_text(["GPU 0: 50%", "GPU 1: 20%"])
-    box = page.locator("#gpu-chart .u-over").bounding_box()
-    page.mouse.move(box["x"] + box["width"] * 0.65, box["y"] + 20)
-    expect(page.locator("#gpu-reading .key")).to_have_text(["GPU 0: 0%", "GPU 1: 20%"])
-    page.mouse.down()
-    page.mouse.move(box["x"] + box["width"] * 0.95, box["y"] + 20, steps=3)
-    page.mouse.up()
+    expect(page.locator("#event-reading")).to_have_text("0.80 cores on average")
+    expect(page.locator("#gpu-reading")).to_have_text("35% busy, of 2 GPUs")
+    start, end = (point_in(page, "#gpu-chart .u-over", across, 0.5) for across in (0.65, 0.95))
+    page.mouse.move(*start)
+    expect(page.locator("#tooltip .fact")).to_have_text(["GPU 0 0%", "GPU 1 20%"])
+    drag(page, start, end)
     expect(page.locator("#summary")).to_contain_text(re.compile(r"in 1(49|50|51) samples"))
     assert at(6.45) < url_state(page)["since"] < at(6.55)
     expect_frame(page, 1, 0.1, "postgres")
@@ -185,17 +223,18 @@ def test_the_timeline_reads_cpus_and_gpus_and_picks_a_range(page, loaded):
 
 
 def test_ranges_are_typed_in_local_time_and_an_empty_one_leads_to_data(page, loaded):
-    page.goto(loaded.url)
+    page.goto(f"{loaded.url}/?view=flame")
     expect(page.get_by_text("No data in this time range")).to_be_visible()
     page.get_by_role("button", name="Show the latest data").click()
     expect_samples(page, 800)
-    expect(page.locator("#until")).to_have_value("2026-01-01T09:00:10")
-    page.fill("#until", "2026-01-01T09:00:04")
-    page.get_by_role("button", name="Show").click()
+    page.click("#range")
+    expect(page.get_by_label("Until")).to_have_value("2026-01-01T09:00:10")
+    page.get_by_label("Until").fill("2026-01-01T09:00:04")
+    page.get_by_role("button", name="Apply").click()
     expect_samples(page, 400)
-    page.select_option("#range", label="Last hour")
+    choose(page, "#range", "Last hour")
     expect(page.get_by_text("No data in this time range")).to_be_visible()
-    assert url_state(page) == {"since": "1h"}
+    assert url_state(page) == {"view": "flame", "since": "1h"}
 
 
 def test_mistakes_are_explained(page, loaded):
@@ -225,7 +264,7 @@ def test_a_slow_answer_shows_progress_and_never_replaces_a_newer_one(page, loade
 def test_an_outage_is_shown_and_passes(page, collector):
     collector.store(fleet.simple(-120, start=time.time_ns()))
     page.clock.install()
-    page.goto(collector.url)
+    page.goto(f"{collector.url}/?view=flame")
     expect_samples(page, 1)
     expect(page.get_by_text(re.compile(r"No new data for [\d.]+ min"))).to_be_visible()
     collector.stop()
@@ -243,18 +282,22 @@ def test_a_token_is_asked_for_and_kept_out_of_the_url(page, tmp_path):
     with Collector(tmp_path, token="secret") as collector:
         collector.store(ten_seconds())
         visit(page, collector, select='{process="postgres"}')
-        for token, title in [("wrong", "needs a token"), ("secret", "was refused")]:
-            expect(page.locator("#message-title")).to_contain_text(title)
-            page.fill("#token", token)
-            page.press("#token", "Enter")
+        page.fill("#token", "wrong")
+        page.press("#token", "Enter")
+        expect(page.get_by_role("alert")).to_have_text("That token was refused.")
+        page.fill("#token", "secret")
+        page.press("#token", "Enter")
         expect_samples(page, 200)
         page.reload()
         expect_samples(page, 200)
-        assert "secret" not in page.url
-        with page.expect_download() as download:
-            page.select_option("#download", "folded")
-        saved = parse_folded(download.value.path().read_text())
-        assert saved == {("postgres", "main", "parse_sql"): 200}
+        kept = page.evaluate(
+            "JSON.stringify([location, document.cookie, localStorage, sessionStorage])"
+        )
+        assert "secret" not in kept
+        assert b"parse_sql 200" in saved(page, "Folded")
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.locator("#message-title")).to_have_text("Sign in")
+        expect(page.locator("#profile")).to_be_hidden()
 
 
 def test_what_is_missing_is_shown(page, collector):
@@ -280,19 +323,31 @@ def test_odd_names_and_labels_stay_text(page, collector):
     snapshot = Snapshot(T0, T0 + SECOND, samples, {"host": markup}, notices=fleet.ODD_NAMES)
     snapshot.gaps = [(markup, T0, T0 + MS)]
     snapshot.series = [Series("gpu_utilization", "percent", {"gpu": markup}, [(T0, 1)])]
+    snapshot.spans = [(markup, T0, T0 + SECOND)]
     collector.store(snapshot)
     visit(page, collector, search=markup)
     expect_samples(page, 1)
     for depth, name in enumerate(fleet.ODD_NAMES, 2):
         expect_frame(page, depth, 0.5, name)
-    expect(page.locator("#notes-list li")).to_have_text(fleet.ODD_NAMES)
-    for place in ("#summary", "#event-title", "#gpu-reading", "#quality", "#event"):
+    for place in ("#summary", "#event-title", "#quality", "#event"):
         expect(page.locator(place)).to_contain_text(markup)
-    expect(page.locator("img[src=x], body script")).to_have_count(0)
+    page.click("#notes-count")
+    expect(page.locator("#notes-list li")).to_have_text(fleet.ODD_NAMES)
+    expect_no_markup(page)
+    for tab, place in [
+        ("Overview", "#groups"),
+        ("Functions", "#top-table"),
+        ("Threads", "#lanes"),
+        ("GPUs", "#devices"),
+        ("Snapshots", "#spans"),
+    ]:
+        page.locator("#tabs").get_by_role("link", name=tab).click()
+        expect(page.locator(place)).to_contain_text(markup)
+        expect_no_markup(page)
 
     visit(page, collector, select=f'{{host="{markup}!"}}', group_by=markup)
     expect(page.locator("#message-text")).to_contain_text(markup)
-    expect(page.locator("img[src=x], body script")).to_have_count(0)
+    expect_no_markup(page)
 
 
 def test_a_deep_stack_scrolls_to_its_end(page, collector):
@@ -316,18 +371,26 @@ def test_the_theme_follows_the_system_until_one_is_chosen(page, loaded):
     assert sum(colour(page, 2, 0.5)) > sum(dark)
 
 
-def test_a_named_snapshot_opens_from_the_list(page, collector):
-    name, reason = fleet.ODD_NAMES[:2]
-    copy = fleet.simple(3000, count=7, kind=1)
-    copy.name, copy.reason = name, reason
-    collector.store(fleet.simple(count=2), copy)
+def test_frames_too_narrow_to_tell_apart_still_fill_their_place(page, collector):
+    samples = [Sample(["main", f"f{i:04}"]) for i in range(6000)]
+    collector.store(Snapshot(T0, T0 + SECOND, samples))
     visit(page, collector)
-    expect_samples(page, 2)
-    page.get_by_label("Named snapshots").select_option(name)
-    expect_samples(page, 7)
-    page.reload()
-    expect_samples(page, 7)
-    expect(page.locator("#reason")).to_have_text(reason)
-    page.go_back()
-    expect_samples(page, 2)
-    expect(page.locator("#reason")).to_be_hidden()
+    expect_samples(page, 6000)
+    assert [colour(page, 3, across)[3] for across in (0.1, 0.5, 0.9)] == [255] * 3
+    page.fill("#search", "f3000")
+    expect(page.locator("#matches")).to_have_text("<0.1% of all")
+    assert colour(page, 3, 0.5) != colour(page, 3, 0.4)
+
+
+def test_a_name_with_quotes_becomes_a_selector_that_finds_it(page, collector):
+    name = fleet.ODD_NAMES[3] + ", {x}"
+    collector.store(
+        Snapshot(T0, T0 + SECOND, [Sample(["a"], labels={"service": name}), Sample(["b"])])
+    )
+    visit(page, collector, "overview")
+    for _ in range(2):  # The second time, its term is replaced.
+        page.locator("#groups").get_by_role("link", name=name).click()
+        expect_samples(page, 1)
+        page.get_by_role("link", name="Overview").click()
+        expect_rows(page, "groups", [[name]])
+    assert url_state(page)["select"] == f"{{service={json.dumps(name)}}}"

@@ -293,8 +293,8 @@ def test_the_timeline_has_what_the_graph_has(collector):
 
 
 def test_the_page_ranks_workloads_and_narrows_to_one(page, collector):
-    page.goto(f"{collector.url}/?{urllib.parse.urlencode(RANGE)}")
-    summary, rows = page.locator("#summary"), page.locator("#workloads-rows tr")
+    page.goto(f"{collector.url}/?view=flame&{urllib.parse.urlencode(RANGE)}")
+    summary, rows = page.locator("#summary"), page.locator("#workloads tbody tr")
     expect(summary).to_contain_text("24 s of cpu-clock")
     expect(page.locator("#workloads")).to_be_hidden()
     page.get_by_label("State of the GPU").select_option("idle")
@@ -302,10 +302,10 @@ def test_the_page_ranks_workloads_and_narrows_to_one(page, collector):
     cells = ["trainer", "0.000833", "37.5%", "900 J", "2", "2", "waiting 100%trainer: read"]
     expect(rows.first.locator("td")).to_contain_text(cells)
 
-    page.get_by_role("button", name=ODD).click()
+    page.get_by_role("link", name=ODD).click()
     expect(summary).to_contain_text("500 ms of cpu-clock")
     expect(rows).to_have_count(1)
-    expect(page.locator("#gpu")).to_be_visible()
+    expect(page.locator("#gpu-track")).to_be_visible()
     page.get_by_label("Idle is under").fill("95")
     page.keyboard.press("Enter")
     expect(summary).to_contain_text("4 s of cpu-clock")
@@ -314,4 +314,4 @@ def test_the_page_ranks_workloads_and_narrows_to_one(page, collector):
     page.get_by_label("State of the GPU").select_option("")
     expect(summary).to_contain_text("24 s of cpu-clock")
     page.go_back()
-    expect(page.locator("#workloads-hours")).to_have_text("Busy GPU-hours")
+    expect(page.locator("#workloads thead")).to_contain_text("Busy GPU-hours")

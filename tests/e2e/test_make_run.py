@@ -38,7 +38,7 @@ def test_it_shows_this_machine_and_ends_cleanly_on_ctrl_c(tmp_path, spinners, pa
     ):
         url = re.search(r"http://127.0.0.1:\d+", script.stdout.readline())[0]
         page.goto(url)
-        page.locator("#flame-canvas").wait_for(state="visible", timeout=60000)
+        page.locator("#groups").wait_for(state="visible", timeout=60000)
         query = ["query", f'{{pid="{spinner.pid}"}}', "--collector", url]
         wait_for(lambda: ";main;hot_a " in perfsnap(*query).stdout, "the workload's stack")
         started = descendants(script.pid)

@@ -441,7 +441,7 @@ def test_the_html_file_switches_to_waits_and_clips_them(folder, tmp_path, page):
 
 
 def test_the_page_asks_about_waits(collector, page):
-    page.goto(f"{collector.url}/?since={at(0)}&until={at(3000)}")
+    page.goto(f"{collector.url}/?view=flame&since={at(0)}&until={at(3000)}")
     expect(page.locator("#summary")).to_have_text("1.02 s of cpu-clock in 102 samples")
     expect(page.locator("#waits")).to_be_hidden()
     page.locator("#event").select_option("off_cpu")

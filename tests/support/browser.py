@@ -24,7 +24,10 @@ def browser():
 def page(browser):
     """The test fails on a script error or a breach of the page's content security policy."""
     with browser.new_context(
-        viewport={"width": 1200, "height": 900}, timezone_id="Asia/Tokyo", locale="en-US"
+        viewport={"width": 1200, "height": 900},
+        timezone_id="Asia/Tokyo",
+        locale="en-US",
+        reduced_motion="reduce",
     ) as context:
         context.set_default_timeout(PATIENCE)
         opened, problems = context.new_page(), []

@@ -1,0 +1,36 @@
+// Light or dark: the system's choice until the user makes one.
+import { recall, remember } from "./storage";
+
+const KEY = "perfsnap-theme";
+const root = document.documentElement;
+const system = matchMedia("(prefers-color-scheme: dark)");
+let changed: (() => void) | undefined;
+
+export function isDark(): boolean {
+  return root.dataset.theme === "dark";
+}
+
+/** A colour from the style sheet, for what is drawn on a canvas. */
+export function themeColour(name: string): string {
+  return getComputedStyle(root).getPropertyValue(`--${name}`).trim();
+}
+
+export function canvasFont(size: number): string {
+  return `${size}px ${getComputedStyle(document.body).fontFamily}`;
+}
+
+function apply(): void {
+  root.dataset.theme = recall(KEY) ?? (system.matches ? "dark" : "light");
+  changed?.();
+}
+
+export function switchTheme(): void {
+  remember(KEY, isDark() ? "light" : "dark");
+  apply();
+}
+
+export function startTheme(onChange: () => void): void {
+  apply();
+  changed = onChange;
+  system.addEventListener("change", apply);
+}

@@ -1,0 +1,61 @@
+// The menu that saves what is shown.
+import { download, explain, type Parameters } from "../base/api";
+import { el } from "../base/dom";
+import { icon } from "../widgets/icons";
+import { menu, menuItem } from "../widgets/menu";
+import { showLine } from "./message";
+import type { Downloads, Result } from "./view";
+
+const FORMATS: Record<Downloads["route"], [format: string, label: string, hint: string][]> = {
+  profile: [
+    ["pprof", "pprof", "go tool pprof"],
+    ["folded", "Folded text", "flamegraph.pl"],
+    ["speedscope", "Speedscope", ""],
+    ["svg", "SVG", "a picture"],
+    ["html", "HTML page", "works offline"],
+    ["top", "Top table", "text"],
+    ["otlp", "OTLP", "OpenTelemetry"],
+    ["snap", "Snapshot", "for perfsnap"],
+  ],
+  diff: [
+    ["top", "Ranked table", "text"],
+    ["folded", "Folded text", "both sides"],
+    ["svg", "SVG", "a picture"],
+    ["html", "HTML page", "works offline"],
+  ],
+};
+
+let offered: (Required<Pick<Result, "downloads">> & Pick<Result, "source">) | null = null;
+
+function saver(route: string, parameters: Parameters, name: string): () => void {
+  return () => {
+    download(route, parameters, name).catch((failure: unknown) => {
+      showLine("warning", `The download failed: ${explain(failure)}`);
+    });
+  };
+}
+
+function items(): HTMLElement[] {
+  if (!offered) return [];
+  const { route, parameters } = offered.downloads;
+  const [source, asked] = offered.source;
+  return [
+    ...FORMATS[route].map(([format, label, hint]) =>
+      menuItem(label, hint, saver(route, { ...parameters, format }, `${route}.${format}`)),
+    ),
+    menuItem("JSON", "this view's data", saver(source, asked, `${source}.json`)),
+  ];
+}
+
+const opener = el(
+  "button",
+  { id: "download", className: "square", title: "Download", ariaLabel: "Download", disabled: true },
+  icon("download"),
+);
+
+export const downloadMenu = menu(opener, items);
+
+export function offerDownloads(what: typeof offered): void {
+  offered = what;
+  opener.disabled = !what;
+}

@@ -1,0 +1,126 @@
+// Paints one row of a flame graph. Frames too narrow to tell apart are joined into strips, so the
+// number of rectangles follows the canvas's width, and not the size of the tree.
+import { percent } from "../base/format";
+import { firstAfter, type Frame, plainName } from "./tree";
+
+export const ROW = 20;
+
+const NARROW = 2; // Pixels.
+const WIDEST_STRIP = 8;
+export const FAINTEST = 0.3;
+const LEAST_TEXT_WIDTH = 28;
+const TEXT_MARGIN = 5;
+
+export interface Look {
+  colour: (frame: Frame) => string;
+  /** For each name of the tree, while there is a search. */
+  matched: boolean[] | null;
+  /** What follows the name where there is room. By default it is the share of the whole. */
+  remark?: (frame: Frame) => string;
+}
+
+export interface Brush extends Look {
+  pen: CanvasRenderingContext2D;
+  width: number;
+  /** The weight at the left edge, and pixels for each unit of weight. */
+  from: number;
+  scale: number;
+  all: number;
+  ink: string;
+  match: string;
+  unmatched: string;
+}
+
+const letterWidths = new Map<string, number>();
+
+/** The start of the text that fits, and its width. It adds up letters, as measuring is slow. */
+function fit(pen: CanvasRenderingContext2D, text: string, room: number): [string, number] {
+  const widthOf = (letter: string) => {
+    let width = letterWidths.get(letter);
+    if (width === undefined) letterWidths.set(letter, (width = pen.measureText(letter).width));
+    return width;
+  };
+  const dots = widthOf("…");
+  let [width, fitting] = [0, 0];
+  for (const letter of text) {
+    width += widthOf(letter);
+    if (width > room) return [`${text.slice(0, fitting)}…`, room];
+    if (width + dots <= room) fitting += letter.length;
+  }
+  return [text, width];
+}
+
+/** A share is news unless it is the caller's. */
+function share(frame: Frame, all: number): string {
+  const repeats = !frame.parent || (frame.depth > 1 && frame.total === frame.parent.total);
+  return repeats ? "" : percent(frame.total, all);
+}
+
+/** Where a name must be cut, its package says the least. */
+function withoutPackage({ name, kind }: Frame): string {
+  const start = kind === "java" ? /^(?:[a-z]\w*\.)+(?=[A-Z])/ : /^[\w.-]+\.\w+\/(?:[\w.-]+\/)*/;
+  return plainName(name).replace(start, "…");
+}
+
+function label(brush: Brush, frame: Frame, x: number, y: number, room: number): void {
+  const { pen } = brush;
+  let [name, used] = fit(pen, plainName(frame.name), room);
+  if (used === room) [name, used] = fit(pen, withoutPackage(frame), room);
+  pen.fillStyle = brush.ink;
+  pen.fillText(name, x, y);
+  if (room - used < LEAST_TEXT_WIDTH) return;
+  const [remark, width] = fit(pen, brush.remark?.(frame) ?? share(frame, brush.all), Infinity);
+  if (used + width + 2 * TEXT_MARGIN > room) return;
+  const alpha = pen.globalAlpha;
+  pen.globalAlpha *= 0.62;
+  pen.fillText(remark, x + room - width, y);
+  pen.globalAlpha = alpha;
+}
+
+export function paintRow(brush: Brush, row: Frame[], y: number): void {
+  const { pen, from, scale, matched } = brush;
+  const isMatch = (frame: Frame) => frame.depth > 0 && matched?.[frame.nameAt] === true;
+  const paint = (frame: Frame, x: number, width: number) => {
+    pen.fillStyle = matched
+      ? isMatch(frame)
+        ? brush.match
+        : brush.unmatched
+      : brush.colour(frame);
+    pen.fillRect(x, y, width, ROW - 1);
+  };
+  let strip: Frame | null = null; // The widest frame in it gives its colour.
+  let [start, end] = [0, 0];
+  const paintStrip = (widest: Frame) => {
+    // Whole pixels leave no seams, and a part of one comes out faint.
+    if (end - start >= 1) paint(widest, Math.round(start), Math.round(end) - Math.round(start));
+    else if (end - start >= FAINTEST) paint(widest, start, end - start);
+  };
+  const marks: number[] = [];
+  for (let at = firstAfter(row, from); at < row.length; at++) {
+    const frame = row[at];
+    const left = frame ? (frame.left - from) * scale : Infinity;
+    if (!frame || left >= brush.width) break;
+    const size = frame.total * scale;
+    if (strip && (size >= NARROW || left - end > FAINTEST || end - start > WIDEST_STRIP)) {
+      paintStrip(strip);
+      strip = null;
+    }
+    if (size >= NARROW) {
+      const x = Math.round(Math.max(left, 0));
+      const width = Math.round(Math.min(left + size, brush.width)) - x - (size > 4 ? 1 : 0.5);
+      if (width > 0) paint(frame, x, width);
+      if (width >= LEAST_TEXT_WIDTH)
+        label(brush, frame, x + TEXT_MARGIN, y + ROW / 2, width - 2 * TEXT_MARGIN);
+    } else if (isMatch(frame)) {
+      if (marks.at(-1) !== Math.floor(left)) marks.push(Math.floor(left));
+    } else {
+      if (!strip) start = left;
+      if (!strip || frame.total > strip.total) strip = frame;
+      end = left + size;
+    }
+  }
+  if (strip) paintStrip(strip);
+  // However narrow a match is, it shows.
+  pen.fillStyle = brush.match;
+  for (const x of marks) pen.fillRect(x, y, 1, ROW - 1);
+}
