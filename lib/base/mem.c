@@ -1,8 +1,17 @@
 #include "base/mem.h"
 
+#include <malloc.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+
+#include "base/huge_pages.h"
+
+#define LEAST_FOR_HUGE_PAGES (4 * MIB)
+
+atomic_bool huge_pages_wanted;
 
 static void *checked(void *block)
 {
@@ -13,14 +22,25 @@ static void *checked(void *block)
 	return block;
 }
 
+// To the ends of its pages, since a mapping that advice has split can no longer grow in place.
+static void *advised(void *block, size_t size)
+{
+	if (size >= LEAST_FOR_HUGE_PAGES && huge_pages_wanted) {
+		size_t before = (uintptr_t)block % (size_t)getpagesize();
+		madvise((char *)block - before, before + malloc_usable_size(block), MADV_HUGEPAGE);
+	}
+	return block;
+}
+
 void *mem_zeroed(size_t count, size_t size)
 {
-	return checked(calloc(count ? count : 1, size ? size : 1));
+	return advised(checked(calloc(count ? count : 1, size ? size : 1)), count * size);
 }
 
 void *mem_resize(void *block, size_t count, size_t size)
 {
-	return checked(reallocarray(block, count ? count : 1, size ? size : 1));
+	return advised(checked(reallocarray(block, count ? count : 1, size ? size : 1)),
+		       count * size);
 }
 
 void *mem_copy(const void *data, size_t size)

@@ -63,9 +63,13 @@ static void write_nodes(const struct tree *tree, size_t limit, int64_t hidden, s
 			text_append_json(&names, tree_name(tree, node));
 		}
 		json_next(out);
-		buf_printf(out, "[%u,%" PRIu32 ",\"%s\",%" PRId64 ",%" PRId64 "]", node->depth,
-			   places[node->name] - 1, calls_kind_name(node->kind), node->total,
-			   node->self);
+		json_number(out, "[", node->depth);
+		json_number(out, ",", places[node->name] - 1);
+		buf_puts(out, ",\"");
+		buf_puts(out, calls_kind_name(node->kind));
+		json_number(out, "\",", node->total);
+		json_number(out, ",", node->self);
+		buf_puts(out, "]");
 	}
 	buf_printf(out, "],\"names\":[%s]", buf_text(&names));
 	json_whole(out, "hidden_nodes", hidden);

@@ -31,6 +31,19 @@ void json_whole(struct buf *out, const char *key, int64_t value)
 	buf_printf(out, "%" PRId64, value);
 }
 
+void json_number(struct buf *out, const char *before, int64_t value)
+{
+	char text[24], *end = text + sizeof(text), *at = end;
+	uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+	do
+		*--at = (char)('0' + rest % 10);
+	while (rest /= 10);
+	if (value < 0)
+		*--at = '-';
+	buf_puts(out, before);
+	buf_append(out, at, (size_t)(end - at));
+}
+
 void json_double(struct buf *out, double value)
 {
 	char text[32];

@@ -4,6 +4,7 @@
 #include "profile/view.h"
 #include "tools/collector/collector.h"
 #include "tools/collector/store/reading.h"
+#include "tools/collector/store/sum_list.h"
 
 #define QUERY_MAX_STEPS 10000
 #define QUERY_GPU_PARAMETERS "gpu", "gpu_threshold"
@@ -77,13 +78,6 @@ struct profile *query_merge_at_most(const struct query *query, struct store_wide
 // `step` they come in no order, and a gap without a name is the time between two snapshots.
 bool query_scan_outlines(const struct query *query, store_profile_visitor *visit, void *context,
 			 struct error *err);
-
-// Uploads can hold any numbers, so totals stop at the ends of the range.
-static inline void total_add(int64_t *total, int64_t more)
-{
-	if (__builtin_add_overflow(*total, more, total))
-		*total = more < 0 ? INT64_MIN : INT64_MAX;
-}
 
 static inline void total_add_count(int64_t *total, uint64_t more)
 {

@@ -52,7 +52,7 @@ static void pack_stacks(sum_list *stacks, struct buf *out)
 {
 	SCOPED(buf_deinit) struct buf distinct = { 0 }, chosen = { 0 };
 	SCOPED(mem_release) uint32_t *places = mem_zeroed(stacks->count + 1, sizeof(*places));
-	sum_list_sort(stacks);
+	sum_list_sort(stacks, UINT64_MAX);
 	uint64_t last = 0;
 	uint32_t place = 0;
 	vec_each(stack, stacks) {

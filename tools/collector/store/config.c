@@ -21,7 +21,7 @@ void store_config_init(struct store_config *config, const char *folder)
 		  .min = 64 * KIB },
 		{ "dictionary-memory", OPTION_SIZE, &config->dictionary_memory, "SIZE",
 		  "for the stacks that uploads refer to, and as much for those of queries",
-		  .min = MIB },
+		  .min = MIB, .max = 1536 * MIB },
 		{ "rollup-delay", OPTION_DURATION, &config->rollup_delay, "D",
 		  "how long a stretch of time is left for late snapshots before it is added up",
 		  .min = MILLISECOND, .max = HOUR },

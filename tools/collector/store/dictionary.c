@@ -3,8 +3,6 @@
 #include "base/text.h"
 #include "tools/collector/store/packing.h"
 
-#define MAX_ROWS (UINT64_C(1) << 26) // Of one table. No writer has the memory for more.
-
 struct dictionary_extent dictionary_extent(const struct dictionary *dictionary)
 {
 	const struct profile *code = &dictionary->code;
@@ -82,6 +80,49 @@ bool dictionary_write_chunk(const struct dictionary *dictionary,
 	return true;
 }
 
+static uint64_t look_of(const struct profile *code, uint32_t frame, struct buf *text)
+{
+	const struct profile_frame *row = &code->frames.items[frame];
+	text->size = 0;
+	profile_append_frame_name(code, frame, text);
+	bool cut = row->kind == FRAME_MARKER && text_starts_with(buf_text(text), "[truncated");
+	buf_append(text, "k", row->kind == FRAME_KERNEL);
+	return (hash_bytes(text->data, text->size) & ~(uint64_t)LOOK_FLAGS) | (cut ? LOOK_CUT : 0) |
+	       (row->function ? 0 : LOOK_UNNAMED) | (row->flags & FRAME_INLINED ? LOOK_INLINED : 0);
+}
+
+// Makes room without moving anything that a reader may be using.
+static void *make_room(struct dictionary_copy *copy, void *items, size_t count, size_t *capacity,
+		       size_t wanted, size_t size)
+{
+	if (wanted <= *capacity)
+		return items;
+	vec_push(&copy->outgrown, items);
+	*capacity = MAX(wanted, *capacity * 2);
+	return memcpy(mem_resize(NULL, *capacity, size), items, count * size);
+}
+
+static void add_looks(struct dictionary_copy *copy)
+{
+	const struct profile *code = &copy->dictionary.code;
+	__typeof__(copy->dictionary.looks) *looks = &copy->dictionary.looks;
+	looks->items = make_room(copy, looks->items, looks->count, &looks->capacity,
+				 code->frames.count, sizeof(*looks->items));
+	SCOPED(buf_deinit) struct buf text = { 0 };
+	for (; looks->count < code->frames.count; looks->count++)
+		looks->items[looks->count] = look_of(code, (uint32_t)looks->count, &text);
+
+	__typeof__(copy->dictionary.stack_looks) *whole = &copy->dictionary.stack_looks;
+	whole->items = make_room(copy, whole->items, whole->count, &whole->capacity,
+				 code->stacks.count, 1);
+	for (; whole->count < code->stacks.count; whole->count++) {
+		const struct profile_stack *stack = &code->stacks.items[whole->count];
+		whole->items[whole->count] =
+			(looks->items[stack->frame] & (LOOK_CUT | LOOK_UNNAMED)) |
+			(stack->parent ? whole->items[stack->parent] & LOOK_CUT : 0);
+	}
+}
+
 void dictionary_copy_init(struct dictionary_copy *copy)
 {
 	*copy = (struct dictionary_copy){ 0 };
@@ -92,6 +133,9 @@ void dictionary_copy_init(struct dictionary_copy *copy)
 	vec_push(&code->frames, (struct profile_frame){ 0 });
 	vec_push(&code->stacks, (struct profile_stack){ 0 });
 	vec_push(&copy->dictionary.stacks, 0);
+	vec_reserve(&copy->dictionary.looks, 1);
+	vec_reserve(&copy->dictionary.stack_looks, 1);
+	add_looks(copy);
 }
 
 void dictionary_copy_drop_outgrown(struct dictionary_copy *copy)
@@ -111,6 +155,8 @@ void dictionary_copy_deinit(struct dictionary_copy *copy)
 	vec_free(&code->frames);
 	vec_free(&code->stacks);
 	vec_free(&copy->dictionary.stacks);
+	vec_free(&copy->dictionary.looks);
+	vec_free(&copy->dictionary.stack_looks);
 }
 
 size_t dictionary_copy_bytes(const struct dictionary_copy *copy)
@@ -118,8 +164,8 @@ size_t dictionary_copy_bytes(const struct dictionary_copy *copy)
 	const struct profile *code = &copy->dictionary.code;
 	return code->strings.arena.bytes + code->strings.entries.count * sizeof(struct interned) +
 	       code->functions.count * sizeof(struct profile_function) +
-	       code->frames.count * sizeof(struct profile_frame) +
-	       code->stacks.count * sizeof(struct profile_stack) +
+	       code->frames.count * (sizeof(struct profile_frame) + sizeof(uint64_t)) +
+	       code->stacks.count * (sizeof(struct profile_stack) + 1) +
 	       copy->dictionary.stacks.count * sizeof(uint32_t);
 }
 
@@ -129,20 +175,16 @@ struct reader {
 	size_t at, end; // The row at hand, and the end of the table's rows in this chunk.
 };
 
-// Reads a table's heading, and makes room without moving anything that a reader may be using. Rows
-// that should have come before are made like row 0.
+// Reads a table's heading. Rows that should have come before are made like row 0.
 static void *begin_table(struct reader *r, void *items, size_t *count, size_t *capacity,
 			 size_t size)
 {
 	uint64_t first = unpack_number(&r->in), rows = unpack_number(&r->in);
-	r->in.overrun |= first > MAX_ROWS || rows > MIN(cursor_left(&r->in), MAX_ROWS);
+	r->in.overrun |=
+		first > DICTIONARY_MAX_ROWS || rows > MIN(cursor_left(&r->in), DICTIONARY_MAX_ROWS);
 	r->at = r->in.overrun ? 0 : first;
 	r->end = r->in.overrun ? 0 : first + rows;
-	if (r->end > *capacity) {
-		vec_push(&r->copy->outgrown, items);
-		*capacity = MAX(r->end, *capacity * 2);
-		items = memcpy(mem_resize(NULL, *capacity, size), items, *count * size);
-	}
+	items = make_room(r->copy, items, *count, capacity, r->end, size);
 	r->copy->has_holes |= *count < r->at;
 	while (*count < r->at)
 		memcpy((char *)items + (*count)++ * size, items, size);
@@ -243,5 +285,6 @@ bool dictionary_copy_add_chunk(struct dictionary_copy *copy, const void *data, s
 	struct reader r = { copy, cursor_over(plain.data, plain.size) };
 	read_names(&r, &copy->dictionary.code);
 	read_stacks(&r, &copy->dictionary);
+	add_looks(copy);
 	return !r.in.overrun || unpack_damaged(err);
 }

@@ -4,9 +4,18 @@
 
 #include "profile/profile.h"
 
+#define DICTIONARY_MAX_ROWS (UINT32_C(1) << 26) // Of one table.
+
+// A frame's look: a digest of its name as a flame graph shows it, with these in the lowest bits.
+enum frame_look { LOOK_CUT = 1, LOOK_UNNAMED = 2, LOOK_INLINED = 4, LOOK_FLAGS = 7 };
+
 struct dictionary {
 	struct profile code; // Only its strings, modules, functions, frames and stacks.
 	VEC(uint32_t) stacks; // By number: an id in code.stacks. Number 0 is the empty stack.
+	// Only a copy has these two.
+	VEC(uint64_t) looks; // For each frame.
+	VEC(uint8_t)
+		stack_looks; // For each of code.stacks: whether it is cut, and its leaf unnamed.
 };
 
 // How many rows each of its tables has.

@@ -22,6 +22,13 @@ static inline void pack_number(struct buf *out, uint64_t value)
 
 static inline uint64_t unpack_number(struct cursor *in)
 {
+	// Most take one byte or two, in no order that a branch could follow.
+	if (cursor_left(in) >= 2 && !(in->data[in->pos] & in->data[in->pos + 1] & 0x80)) {
+		uint64_t low = in->data[in->pos], more = low >> 7,
+			 high = in->data[in->pos + 1] * more;
+		in->pos += 1 + more;
+		return (low & 0x7f) | high << 7;
+	}
 	uint64_t value = 0;
 	for (unsigned shift = 0; in->pos < in->size && shift < 64; shift += 7) {
 		uint8_t byte = in->data[in->pos++];

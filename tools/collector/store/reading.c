@@ -117,8 +117,8 @@ static void take_sample(void *context, const struct merge_taken *taken)
 	struct job *job = context;
 	const struct profile_sample *sample = &taken->sample;
 	uint32_t group = groups_find(&job->sums.groups, sample, 0, taken->period);
-	sums_add(&job->sums, job->ledger, group, sample->stack, taken->goes_on ? 0 : sample->count,
-		 sample->weight);
+	sums_add(job->ledger, group,
+		 (struct sum){ sample->stack, taken->goes_on ? 0 : sample->count, sample->weight });
 }
 
 static void take_section(void *context, const struct merge_taken *taken)

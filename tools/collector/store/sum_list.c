@@ -4,13 +4,14 @@
 #define DIGITS (1 << DIGIT_BITS)
 
 // A radix sort, over only the bits in which keys differ. qsort() took most of a rollup's time.
-void sum_list_sort(sum_list *list)
+void sum_list_sort(sum_list *list, uint64_t mask)
 {
 	uint64_t varying = 0;
 	vec_each(sum, list)
-		varying |= sum->key ^ list->items[0].key;
+		varying |= (sum->key ^ list->items[0].key) & mask;
 	if (!varying)
 		return;
+	list->capacity = list->count;
 	struct sum *from = list->items, *to = mem_resize(NULL, list->capacity, sizeof(*to));
 	SCOPED(mem_release) size_t *starts = mem_zeroed(DIGITS + 1, sizeof(*starts));
 	while (varying) {
@@ -32,7 +33,7 @@ void sum_list_sort(sum_list *list)
 
 void sum_list_combine(sum_list *list)
 {
-	sum_list_sort(list);
+	sum_list_sort(list, UINT64_MAX);
 	size_t kept = 0;
 	vec_each(sum, list) {
 		if (kept && list->items[kept - 1].key == sum->key)

@@ -2,37 +2,36 @@
 
 #include "tools/collector/store/reading.h"
 
-#define PAGE_SUMS 1024
+#define MAX_HELD (32 * MIB)
 
-static void free_pages(struct sums *sums, struct ledger *ledger)
-{
-	vec_each(page, &ledger->pages) {
-		sums->page_count -= *page != NULL;
-		free(*page);
-	}
-	vec_free(&ledger->pages);
-	map_deinit(&ledger->places);
-}
+struct held_section {
+	struct rollup_section section;
+	uint32_t group;
+};
 
 void sums_deinit(struct sums *sums)
 {
 	vec_each(ledger, &sums->ledgers) {
-		free_pages(sums, *ledger);
+		vec_free(&(*ledger)->firsts);
+		map_deinit(&(*ledger)->places);
 		vec_free(&(*ledger)->entries);
 		loan_return(&(*ledger)->loan);
 		free(*ledger);
 	}
 	vec_free(&sums->ledgers);
 	groups_deinit(&sums->groups);
+	vec_free(&sums->held);
+	arena_deinit(&sums->held_entries);
 }
 
 size_t sums_bytes(const struct sums *sums)
 {
-	size_t bytes =
-		groups_bytes(&sums->groups) + sums->page_count * PAGE_SUMS * sizeof(struct sum);
-	vec_each(ledger, &sums->ledgers)
-		bytes += (*ledger)->entries.count * sizeof(struct sum) +
-			 map_bytes(&(*ledger)->places) + vec_bytes(&(*ledger)->pages);
+	size_t bytes = groups_bytes(&sums->groups);
+	vec_each(one, &sums->ledgers) {
+		const struct ledger *ledger = *one;
+		bytes += (ledger->firsts.count + ledger->entries.count) * sizeof(struct sum) +
+			 map_bytes(&ledger->places);
+	}
 	return bytes;
 }
 
@@ -47,23 +46,8 @@ struct ledger *sums_ledger(struct sums *sums, int64_t dictionary)
 	return ledger;
 }
 
-// For a stack's first sample in a group, and for all of them in any but its first group.
-__attribute__((noinline)) static struct sum *find_sum(struct sums *sums, struct ledger *ledger,
-						      uint32_t group, uint32_t number)
+static struct sum *other_sum(struct ledger *ledger, uint64_t key)
 {
-	while (ledger->pages.count <= number / PAGE_SUMS)
-		vec_push(&ledger->pages, NULL);
-	struct sum **page = &ledger->pages.items[number / PAGE_SUMS];
-	if (!*page) {
-		*page = mem_zeroed(PAGE_SUMS, sizeof(**page));
-		sums->page_count++;
-	}
-	struct sum *sum = &(*page)[number % PAGE_SUMS];
-	if (!sum->key) {
-		sum->key = (uint64_t)group + 1;
-		return sum;
-	}
-	uint64_t key = (uint64_t)group << 32 | number;
 	size_t place = map_get(&ledger->places, key);
 	if (!place) {
 		vec_push(&ledger->entries, (struct sum){ key });
@@ -72,54 +56,89 @@ __attribute__((noinline)) static struct sum *find_sum(struct sums *sums, struct 
 	return &ledger->entries.items[place - 1];
 }
 
-static inline struct sum *first_sum(const struct ledger *ledger, uint32_t number)
+static void add_waiting(struct ledger *ledger)
 {
-	struct sum *page = number / PAGE_SUMS < ledger->pages.count
-				   ? ledger->pages.items[number / PAGE_SUMS]
-				   : NULL;
-	return page ? &page[number % PAGE_SUMS] : NULL;
-}
-
-void sums_add(struct sums *sums, struct ledger *ledger, uint32_t group, uint32_t number,
-	      uint64_t count, int64_t weight)
-{
-	struct sum *sum = first_sum(ledger, number);
-	if (!sum || sum->key != (uint64_t)group + 1)
-		sum = find_sum(sums, ledger, group, number);
-	sum_add(sum, count, weight);
+	sum_list *firsts = &ledger->firsts;
+	for (const struct sum *more = ledger->waiting;
+	     more < ledger->waiting + ledger->waiting_count; more++) {
+		uint32_t number = MIN((uint32_t)more->key, DICTIONARY_MAX_ROWS);
+		uint64_t owner = (more->key >> 32) + 1;
+		while (firsts->count <= number)
+			vec_push(firsts, (struct sum){ 0 });
+		struct sum *sum = &firsts->items[number];
+		sum->key = sum->key ? sum->key : owner;
+		sum_add(sum->key == owner ? sum : other_sum(ledger, more->key), more->count,
+			more->weight);
+	}
+	ledger->waiting_count = 0;
 }
 
 // The sums are far apart in memory, so a run of them is fetched before any is added to.
+void sums_add(struct ledger *ledger, uint32_t group, struct sum more)
+{
+	if (more.key < ledger->firsts.count)
+		__builtin_prefetch(&ledger->firsts.items[more.key], 1);
+	more.key |= (uint64_t)group << 32;
+	ledger->waiting[ledger->waiting_count++] = more;
+	if (ledger->waiting_count == ARRAY_SIZE(ledger->waiting))
+		add_waiting(ledger);
+}
+
+static int compare_held(const void *left, const void *right)
+{
+	const struct held_section *a = left, *b = right;
+	return COMPARE(a->group, b->group);
+}
+
+// A group's sections have much the same stacks, whose sums then stay in the cache.
+static void add_held(struct sums *sums)
+{
+	vec_sort(&sums->held, compare_held);
+	vec_each(held, &sums->held) {
+		struct rollup_section section = held->section;
+		struct ledger *ledger = sums_ledger(sums, section.dictionary);
+		uint64_t owner = (uint64_t)held->group + 1;
+		for (struct sum entry = { 0 }; rollup_next(&section, &entry);) {
+			if (entry.key < ledger->firsts.count &&
+			    ledger->firsts.items[entry.key].key == owner)
+				sum_add(&ledger->firsts.items[entry.key], entry.count,
+					entry.weight);
+			else
+				sums_add(ledger, held->group, entry);
+		}
+	}
+	sums->held.count = 0;
+	arena_deinit(&sums->held_entries);
+}
+
 void sums_add_section(struct sums *sums, uint32_t group, struct rollup_section section)
 {
-	struct ledger *ledger = sums_ledger(sums, section.dictionary);
-	struct sum run[32], entry = { 0 };
-	for (size_t count = ARRAY_SIZE(run); count == ARRAY_SIZE(run);) {
-		for (count = 0; count < ARRAY_SIZE(run) && rollup_next(&section, &entry); count++) {
-			run[count] = entry;
-			__builtin_prefetch(first_sum(ledger, (uint32_t)entry.key), 1);
-		}
-		for (size_t i = 0; i < count; i++)
-			sums_add(sums, ledger, group, (uint32_t)run[i].key, run[i].count,
-				 run[i].weight);
-	}
+	section.entries.data = (const uint8_t *)arena_copy(
+		&sums->held_entries, section.entries.data, section.entries.size);
+	vec_push(&sums->held, (struct held_section){ section, group });
+	if (sums->held_entries.bytes + sums->held.count * sizeof(struct held_section) > MAX_HELD)
+		add_held(sums);
 }
 
 // Returns the highest number.
-static uint32_t list_entries(struct sums *sums, struct ledger *ledger)
+static uint32_t list_entries(struct ledger *ledger)
 {
-	uint32_t highest = 0;
-	for (size_t at = 0; at < ledger->pages.count; at++) {
-		const struct sum *page = ledger->pages.items[at];
-		for (size_t i = 0; page && i < PAGE_SUMS; i++) {
-			if (!page[i].key)
-				continue;
-			highest = (uint32_t)(at * PAGE_SUMS + i);
-			vec_push(&ledger->entries, (struct sum){ (page[i].key - 1) << 32 | highest,
-								 page[i].count, page[i].weight });
-		}
+	add_waiting(ledger);
+	sum_list all = ledger->firsts;
+	all.count = 0;
+	for (size_t number = 0; number < ledger->firsts.count; number++) {
+		struct sum sum = all.items[number];
+		if (sum.key)
+			all.items[all.count++] =
+				(struct sum){ (sum.key - 1) << 32 | number, sum.count, sum.weight };
 	}
-	free_pages(sums, ledger);
+	uint32_t highest = all.count ? (uint32_t)all.items[all.count - 1].key : 0;
+	vec_each(entry, &ledger->entries)
+		vec_push(&all, *entry);
+	vec_free(&ledger->entries);
+	map_deinit(&ledger->places);
+	ledger->entries = all;
+	ledger->firsts = (sum_list){ 0 };
 	return highest;
 }
 
@@ -137,10 +156,11 @@ static void set_periods(const struct groups *groups, struct profile *profile)
 bool sums_close(struct sums *sums, struct library *library, struct profile *profile,
 		struct error *err)
 {
+	add_held(sums);
 	set_periods(&sums->groups, profile);
 	vec_each(one, &sums->ledgers) {
 		struct ledger *ledger = *one;
-		uint32_t highest = list_entries(sums, ledger);
+		uint32_t highest = list_entries(ledger);
 		if (!library_borrow(library, ledger->dictionary, highest, &ledger->loan, err))
 			return false;
 		vec_each(entry, &ledger->entries) {
@@ -150,7 +170,7 @@ bool sums_close(struct sums *sums, struct library *library, struct profile *prof
 				profile_add_loss(profile, STORE_LOST_STACKS, entry->count);
 			entry->key = entry->key - number + stack;
 		}
-		sum_list_sort(&ledger->entries);
+		sum_list_sort(&ledger->entries, (uint64_t)UINT32_MAX << 32);
 	}
 	return true;
 }

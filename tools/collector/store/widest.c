@@ -1,306 +1,245 @@
+// One group's stacks are few enough to stay in the cache, so groups are taken one at a time, the
+// heaviest first. A node is looked into only if it is among the widest so far.
 #include "tools/collector/store/widest.h"
 
-#include "base/text.h"
+#include <errno.h>
+
 #include "profile/copier.h"
+#include "tools/collector/store/twigs.h"
 
-#define CHECK_EVERY 65536 // Entries, between looks at the query's limits.
-
-// A stack of one dictionary in one group, or the root of those. Twig 0 is none.
-struct twig {
-	int64_t total; // Until the totals are added up, its own weight.
-	uint32_t frame;
-	uint32_t next; // At first its parent. Then its next sibling, or the next twig of its node.
-	uint32_t child;
-	uint16_t ledger;
-	bool cut;
-};
-
-// A name under a parent, as a flame graph draws it. It has one or more twigs.
+// A name under a parent, as a flame graph draws it.
 struct node {
-	int64_t total;
-	uint32_t twigs, parent; // The parent of a group's root is itself.
-	uint32_t group, stack; // Its stack in the result, once it has been chosen.
-	int64_t self, hidden;
-	bool chosen;
+	int64_t total, self, hidden;
+	uint32_t parent; // That of a group's root is itself.
+	uint32_t group;
+	uint32_t twigs; // While its group is at hand: the first of those that it stands for.
+	uint32_t frame, ledger; // Of that twig.
+	uint32_t stack; // In the result.
 };
 
-enum trait { TRAIT_KNOWN = 1, TRAIT_CUTS = 2, TRAIT_UNNAMED = 4 };
-
-struct source {
-	const struct profile *code;
-	struct copier copier;
-	uint64_t *names; // For each frame, a digest of its name once that is needed.
+// One in a table of the children of the node that is being opened.
+struct namesake {
+	uint64_t name;
+	uint32_t child; // One more than its position; 0 for none.
 };
 
 struct search {
 	const struct sums *sums;
-	const struct store_reading *reading;
 	struct store_widest *asked;
-	struct profile *profile;
-	struct source *sources; // For each ledger.
-	VEC(struct twig) twigs;
-	VEC(struct node) nodes;
-	struct map children; // A digest of a parent and a name, to one more than the node.
-	VEC(uint32_t) heap; // Of nodes whose parents have been chosen, the widest first.
-	VEC(uint32_t) pending;
-	uint32_t *roots; // For each group, one more than its node.
-	uint64_t *counts; // For each group.
-	struct buf text;
+	struct twigs twigs;
+	VEC(struct node) nodes, children;
+	VEC(int64_t) widths; // A heap of the widest so far, with the narrowest of them first.
+	VEC(uint32_t) pending, callees;
+	VEC(struct namesake) namesakes;
 };
 
-static void add_to(int64_t *total, int64_t more)
+// A node must be wider than this to be one of the widest so far.
+static int64_t bar(const struct search *s)
 {
-	if (__builtin_add_overflow(*total, more, total))
-		*total = more < 0 ? INT64_MIN : INT64_MAX;
+	return s->widths.count < s->asked->max_nodes ? INT64_MIN : s->widths.items[0];
 }
 
-static uint8_t traits_of(const struct profile *code, uint8_t *traits, uint32_t frame)
+static void note_width(struct search *s, int64_t width)
 {
-	if (!traits[frame]) {
-		const struct profile_frame *row = &code->frames.items[frame];
-		bool cuts = row->kind == FRAME_MARKER &&
-			    text_starts_with(
-				    profile_text(code, code->functions.items[row->function].name),
-				    "[truncated");
-		traits[frame] =
-			TRAIT_KNOWN | (cuts ? TRAIT_CUTS : 0) | (row->function ? 0 : TRAIT_UNNAMED);
+	size_t at = s->widths.count;
+	if (at < s->asked->max_nodes) {
+		vec_push(&s->widths, width);
+		for (; at && width < s->widths.items[(at - 1) / 2]; at = (at - 1) / 2)
+			s->widths.items[at] = s->widths.items[(at - 1) / 2];
+		s->widths.items[at] = width;
+		return;
 	}
-	return traits[frame];
-}
-
-// Starts a group's twigs in one ledger. A root has its node in place of a frame.
-static uint32_t plant(struct search *s, uint32_t group, uint16_t ledger)
-{
-	if (!s->roots[group]) {
-		vec_push(&s->nodes,
-			 (struct node){ .parent = (uint32_t)s->nodes.count, .group = group });
-		s->roots[group] = (uint32_t)s->nodes.count;
-	}
-	vec_push(&s->twigs, (struct twig){ .frame = s->roots[group] - 1, .ledger = ledger });
-	return (uint32_t)s->twigs.count - 1;
-}
-
-static bool grow(struct search *s, uint16_t at, uint32_t event, struct error *err)
-{
-	const struct ledger *ledger = s->sums->ledgers.items[at];
-	const struct profile *code = s->sources[at].code;
-	// A stack's twig. One that is below the root at hand is of an earlier group.
-	SCOPED(mem_release) uint32_t *twig_of = mem_zeroed(code->stacks.count, sizeof(*twig_of));
-	SCOPED(mem_release) uint8_t *traits = mem_zeroed(code->frames.count, sizeof(*traits));
-	uint32_t group = UINT32_MAX, root = 0;
-	vec_each(entry, &ledger->entries) {
-		if (s->sums->groups.keys.items[entry->key >> 32].event != event)
-			continue;
-		if (entry->key >> 32 != group) {
-			group = (uint32_t)(entry->key >> 32);
-			twig_of[0] = root = plant(s, group, at);
-		}
-		uint32_t leaf = (uint32_t)entry->key, stack = leaf;
-		for (; twig_of[stack] < root; stack = code->stacks.items[stack].parent)
-			vec_push(&s->pending, stack);
-		uint32_t twig = twig_of[stack];
-		while (s->pending.count) {
-			stack = s->pending.items[--s->pending.count];
-			uint32_t frame = code->stacks.items[stack].frame;
-			bool cut = s->twigs.items[twig].cut ||
-				   traits_of(code, traits, frame) & TRAIT_CUTS;
-			vec_push(&s->twigs, (struct twig){ 0, frame, twig, 0, at, cut });
-			twig = twig_of[stack] = (uint32_t)s->twigs.count - 1;
-		}
-		add_to(&s->twigs.items[twig].total, entry->weight);
-		s->counts[group] += MIN(entry->count, UINT64_MAX - s->counts[group]);
-		if (s->twigs.items[twig].cut)
-			add_to(&s->asked->cut_weight, entry->weight);
-		if (traits_of(code, traits, code->stacks.items[leaf].frame) & TRAIT_UNNAMED)
-			add_to(&s->asked->unnamed_weight, entry->weight);
-		if ((entry - ledger->entries.items) % CHECK_EVERY == 0 &&
-		    !s->reading->check(s->reading->context,
-				       sums_bytes(s->sums) + s->twigs.count * sizeof(struct twig),
-				       err))
-			return false;
-	}
-	return true;
-}
-
-static void join(struct search *s, uint32_t node, uint32_t twig)
-{
-	add_to(&s->nodes.items[node].total, s->twigs.items[twig].total);
-	s->twigs.items[twig].next = s->nodes.items[node].twigs;
-	s->nodes.items[node].twigs = twig;
-}
-
-static void link_twigs(struct search *s)
-{
-	for (uint32_t at = (uint32_t)s->twigs.count - 1; at > 0; at--) {
-		struct twig *twig = &s->twigs.items[at], *parent = &s->twigs.items[twig->next];
-		if (!twig->next) {
-			join(s, twig->frame, at);
-			continue;
-		}
-		add_to(&parent->total, twig->total);
-		twig->next = parent->child;
-		parent->child = at;
-	}
-}
-
-static bool is_wider(const struct search *s, uint32_t a, uint32_t b)
-{
-	return s->nodes.items[a].total > s->nodes.items[b].total;
-}
-
-static void heap_push(struct search *s, uint32_t node)
-{
-	size_t at = s->heap.count;
-	vec_push(&s->heap, node);
-	for (; at && is_wider(s, node, s->heap.items[(at - 1) / 2]); at = (at - 1) / 2)
-		s->heap.items[at] = s->heap.items[(at - 1) / 2];
-	s->heap.items[at] = node;
-}
-
-static uint32_t heap_pop(struct search *s)
-{
-	uint32_t *heap = s->heap.items, widest = heap[0], moved = heap[--s->heap.count];
-	size_t at = 0;
-	for (size_t child; (child = 2 * at + 1) < s->heap.count; at = child) {
-		child += child + 1 < s->heap.count && is_wider(s, heap[child + 1], heap[child]);
-		if (!is_wider(s, heap[child], moved))
+	int64_t *heap = s->widths.items;
+	at = 0;
+	for (size_t child; (child = 2 * at + 1) < s->widths.count; at = child) {
+		child += child + 1 < s->widths.count && heap[child + 1] < heap[child];
+		if (heap[child] >= width)
 			break;
 		heap[at] = heap[child];
 	}
-	heap[at] = moved;
-	return widest;
+	heap[at] = width;
 }
 
-static uint64_t name_of(struct search *s, const struct twig *twig)
+static void list_callees(struct search *s, const struct node *node)
 {
-	struct source *source = &s->sources[twig->ledger];
-	if (!source->names[twig->frame]) {
-		s->text.size = 0;
-		profile_append_frame_name(source->code, twig->frame, &s->text);
-		bool kernel = source->code->frames.items[twig->frame].kind == FRAME_KERNEL;
-		source->names[twig->frame] = (hash_bytes(s->text.data, s->text.size) + kernel) | 2;
-	}
-	return source->names[twig->frame];
-}
-
-static uint32_t child_named(struct search *s, uint32_t parent, uint64_t name)
-{
-	uint64_t key = name + hash_u64(parent), found = map_get(&s->children, key);
-	if (!found) {
-		vec_push(&s->nodes,
-			 (struct node){ .parent = parent, .group = s->nodes.items[parent].group });
-		map_put(&s->children, key, found = s->nodes.count);
-	}
-	return (uint32_t)found - 1;
-}
-
-// Sorts the callees of a node's twigs into nodes by their names.
-static void open_node(struct search *s, uint32_t node)
-{
-	size_t first = s->nodes.count;
-	for (uint32_t twig = s->nodes.items[node].twigs; twig; twig = s->twigs.items[twig].next)
+	const struct twig *twigs = s->twigs.all.items;
+	s->callees.count = 0;
+	for (uint32_t twig = node->twigs; twig; twig = twigs[twig].next)
 		vec_push(&s->pending, twig);
 	while (s->pending.count) {
-		uint32_t next = s->twigs.items[s->pending.items[--s->pending.count]].child;
-		for (uint32_t child = next; child; child = next) {
-			const struct twig *twig = &s->twigs.items[child];
-			next = twig->next;
-			if (s->asked->no_inline &&
-			    s->sources[twig->ledger].code->frames.items[twig->frame].flags &
-				    FRAME_INLINED)
+		uint32_t child = twigs[s->pending.items[--s->pending.count]].child;
+		for (; child; child = twigs[child].next) {
+			if (s->asked->no_inline && twigs[child].look & LOOK_INLINED)
 				vec_push(&s->pending, child);
 			else
-				join(s, child_named(s, node, name_of(s, twig)), child);
+				vec_push(&s->callees, child);
 		}
 	}
-	for (size_t child = first; child < s->nodes.count; child++)
-		heap_push(s, (uint32_t)child);
 }
 
-static void choose(struct search *s)
+// Sorts the callees of a node's twigs into children by their names.
+static void list_children(struct search *s, uint32_t parent)
 {
-	for (uint32_t root = 0; root < s->nodes.count; root++)
-		heap_push(s, root);
-	for (size_t left = s->asked->max_nodes; left && s->heap.count; left--) {
-		uint32_t at = heap_pop(s);
-		struct node *node = &s->nodes.items[at];
-		node->chosen = true;
-		if (node->parent != at) {
-			const struct twig *twig = &s->twigs.items[node->twigs];
-			uint32_t frame =
-				copier_frame(&s->sources[twig->ledger].copier, twig->frame);
-			node->stack = profile_stack(s->profile, s->nodes.items[node->parent].stack,
-						    frame);
+	list_callees(s, &s->nodes.items[parent]);
+	size_t size = 2;
+	while (size < 2 * s->callees.count)
+		size *= 2;
+	vec_reserve(&s->namesakes, size);
+	struct namesake *table = memset(s->namesakes.items, 0, size * sizeof(*table));
+	s->children.count = 0;
+	vec_each(callee, &s->callees) {
+		struct twig *twig = &s->twigs.all.items[*callee];
+		uint64_t name = twig->look / (LOOK_FLAGS + 1);
+		size_t at = name & (size - 1);
+		while (table[at].child && table[at].name != name)
+			at = (at + 1) & (size - 1);
+		if (!table[at].child) {
+			vec_push(&s->children, (struct node){ .parent = parent,
+							      .group = s->nodes.items[parent].group,
+							      .frame = twig->frame,
+							      .ledger = twig->ledger });
+			table[at] = (struct namesake){ name, (uint32_t)s->children.count };
 		}
-		open_node(s, at);
+		struct node *child = &s->children.items[table[at].child - 1];
+		total_add(&child->total, twig->total);
+		twig->next = child->twigs;
+		child->twigs = *callee;
 	}
-	s->asked->hidden_nodes += (int64_t)s->heap.count;
 }
 
-static void add_sample(struct search *s, const struct node *node, uint32_t stack, int64_t weight)
+static void open_node(struct search *s, uint32_t at)
+{
+	struct node *node = &s->nodes.items[at];
+	if (node->total < bar(s)) {
+		node->hidden = node->total;
+		return;
+	}
+	list_children(s, at);
+	node->self = node->total;
+	vec_each(child, &s->children) {
+		node = &s->nodes.items[at];
+		total_add(&node->self, -MAX(child->total, -INT64_MAX));
+		if (child->total > bar(s)) {
+			note_width(s, child->total);
+			vec_push(&s->nodes, *child);
+		} else {
+			total_add(&node->hidden, child->total);
+			s->asked->hidden_nodes++;
+		}
+	}
+}
+
+static bool search_group(struct search *s, uint32_t group, int64_t total, struct error *err)
+{
+	size_t at = s->nodes.count;
+	if (!twigs_grow(&s->twigs, group, total > bar(s)))
+		return error_set(err, EFBIG, "the call tree has too many nodes; select less");
+	vec_push(&s->nodes, (struct node){ total, .parent = (uint32_t)at, .group = group,
+					   .twigs = s->twigs.roots });
+	if (total <= bar(s)) {
+		s->nodes.items[at].hidden = total;
+		return true;
+	}
+	for (note_width(s, total); at < s->nodes.count; at++)
+		open_node(s, (uint32_t)at);
+	return true;
+}
+
+static void add_sample(const struct search *s, const struct node *node, uint32_t stack,
+		       struct sum sum, struct profile *profile)
 {
 	struct profile_sample sample = groups_sample(&s->sums->groups, node->group);
 	sample.stack = stack;
-	sample.weight = weight;
-	sample.count = s->counts[node->group];
-	s->counts[node->group] = 0;
-	vec_push(&s->profile->samples, sample);
+	sample.count = sum.count;
+	sample.weight = sum.weight;
+	vec_push(&profile->samples, sample);
 }
 
-static void write_samples(struct search *s)
+// `groups` has their totals, in the order in which they were searched.
+static void write_samples(struct search *s, const struct sum *groups, struct profile *profile)
 {
-	uint32_t other = profile_named_frame(s->profile, STORE_NARROW, FRAME_MARKER);
-	for (size_t at = s->nodes.count; at--;) {
-		struct node *node = &s->nodes.items[at], *parent = &s->nodes.items[node->parent];
-		add_to(&node->self, node->total);
-		if (!node->chosen)
-			add_to(&parent->hidden, node->total);
-		if (parent != node)
-			add_to(&parent->self, -MAX(node->total, -INT64_MAX));
-		if (node->hidden)
-			add_sample(s, node, profile_stack(s->profile, node->stack, other),
-				   node->hidden);
-		if ((node->chosen && node->self) || (parent == node && s->counts[node->group]))
-			add_sample(s, node, node->stack, node->chosen ? node->self : 0);
+	size_t ledgers = s->sums->ledgers.count;
+	SCOPED(mem_release) struct copier *copiers = mem_zeroed(ledgers, sizeof(*copiers));
+	for (size_t i = 0; i < ledgers; i++)
+		copiers[i] = copier_over(&s->sums->ledgers.items[i]->loan.dictionary.code, profile,
+					 false);
+	vec_each(node, &s->nodes) {
+		struct node *parent = &s->nodes.items[node->parent];
+		if (parent == node)
+			continue;
+		bool shown = parent->stack || parent == &s->nodes.items[parent->parent];
+		if (shown && node->total >= bar(s)) {
+			node->stack =
+				profile_stack(profile, parent->stack,
+					      copier_frame(&copiers[node->ledger], node->frame));
+		} else {
+			total_add(&parent->hidden, node->total);
+			s->asked->hidden_nodes++;
+		}
 	}
+	for (size_t i = 0; i < ledgers; i++)
+		copier_deinit(&copiers[i]);
+
+	uint32_t other = profile_named_frame(profile, STORE_NARROW, FRAME_MARKER);
+	vec_each(node, &s->nodes) {
+		bool is_root = node == &s->nodes.items[node->parent];
+		if (!is_root && !node->stack)
+			continue;
+		struct sum self = { .count = is_root ? groups++->count : 0, .weight = node->self };
+		if (self.count || self.weight)
+			add_sample(s, node, node->stack, self, profile);
+		if (node->hidden)
+			add_sample(s, node, profile_stack(profile, node->stack, other),
+				   (struct sum){ .weight = node->hidden }, profile);
+	}
+}
+
+static int compare_heaviest_first(const void *left, const void *right)
+{
+	const struct sum *a = left, *b = right;
+	return a->weight != b->weight ? COMPARE(b->weight, a->weight) : COMPARE(a->key, b->key);
+}
+
+// The totals of the event's groups, the heaviest first.
+static sum_list weigh_groups(const struct sums *sums, uint32_t event)
+{
+	sum_list groups = { 0 };
+	for (uint64_t group = 0; group < sums->groups.keys.count; group++)
+		vec_push(&groups, (struct sum){ group });
+	vec_each(ledger, &sums->ledgers)
+		vec_each(entry, &(*ledger)->entries)
+			sum_add(&groups.items[entry->key >> 32], entry->count, entry->weight);
+	size_t kept = 0;
+	vec_each(group, &groups)
+		if (sums->groups.keys.items[group->key].event == event)
+			groups.items[kept++] = *group;
+	groups.count = kept;
+	vec_sort(&groups, compare_heaviest_first);
+	return groups;
 }
 
 bool widest_write(const struct sums *sums, uint32_t event, const struct store_reading *reading,
 		  struct profile *profile, struct error *err)
 {
-	size_t ledgers = sums->ledgers.count, groups = sums->groups.keys.count;
-	struct search s = { sums,
-			    reading,
-			    reading->widest,
-			    profile,
-			    mem_zeroed(ledgers + 1, sizeof(*s.sources)),
-			    .roots = mem_zeroed(groups + 1, sizeof(*s.roots)),
-			    .counts = mem_zeroed(groups + 1, sizeof(*s.counts)) };
-	vec_push(&s.twigs, (struct twig){ 0 });
+	struct search s = { sums, reading->widest, twigs_over(sums) };
+	sum_list groups = weigh_groups(sums, event);
 	bool ok = true;
-	for (size_t i = 0; ok && i < ledgers; i++) {
-		const struct profile *code = &sums->ledgers.items[i]->loan.dictionary.code;
-		s.sources[i] = (struct source){ code, copier_over(code, profile, false),
-						mem_zeroed(code->frames.count, sizeof(uint64_t)) };
-		ok = grow(&s, (uint16_t)i, event, err);
-	}
-	if (ok) {
-		link_twigs(&s);
-		choose(&s);
-		write_samples(&s);
-	}
-	for (size_t i = 0; i < ledgers; i++) {
-		copier_deinit(&s.sources[i].copier);
-		free(s.sources[i].names);
-	}
-	free(s.sources);
-	vec_free(&s.twigs);
+	for (size_t i = 0; ok && i < groups.count; i++)
+		ok = search_group(&s, (uint32_t)groups.items[i].key, groups.items[i].weight, err) &&
+		     reading->check(
+			     reading->context,
+			     sums_bytes(sums) + vec_bytes(&s.twigs.all) + vec_bytes(&s.nodes), err);
+	if (ok)
+		write_samples(&s, groups.items, profile);
+	total_add(&s.asked->cut_weight, s.twigs.cut_weight);
+	total_add(&s.asked->unnamed_weight, s.twigs.unnamed_weight);
+	vec_free(&groups);
+	twigs_deinit(&s.twigs);
 	vec_free(&s.nodes);
-	map_deinit(&s.children);
-	vec_free(&s.heap);
+	vec_free(&s.children);
+	vec_free(&s.widths);
 	vec_free(&s.pending);
-	free(s.roots);
-	free(s.counts);
-	buf_deinit(&s.text);
+	vec_free(&s.callees);
+	vec_free(&s.namesakes);
 	return ok;
 }
