@@ -10,4 +10,4 @@ simulator: $(BUILD)/perfsnap-simulator
 bench-fleet: clickhouse-setup
 	@scripts/setup.sh stacks
 	@$(MAKE) -j$(JOBS) all simulator
-	@PYTHONPATH=tests $(VENV)/bin/python tools/bench/collector.py --build $(BUILD) $(ARGS)
+	@TEST_BUILD=$(BUILD) PYTHONPATH=tests $(VENV)/bin/python tools/bench/collector.py $(ARGS)

@@ -8,24 +8,30 @@
 #include "base/units.h"
 #include "net/client.h"
 #include "profile/snapshot.h"
+#include "profile/stretches.h"
 #include "tools/bench/simulator/model.h"
-#include "tools/collector/store.h"
+#include "tools/collector/store/engine.h"
 
 #define SENDERS 32 // Uploads that may be under way at once.
+#define INTERVAL (10 * SECOND)
 
 static const char usage[] =
-	"Usage: perfsnap-simulator RECORDING.snap (--collector URL | --data DIR) [FLAGS]\n\n"
-	"Makes each node's snapshots from --since until --for later. One that ends in the future "
-	"is\n"
-	"sent when it is due. At the end it prints what it has done, as JSON.\n";
+	"Usage: perfsnap-simulator RECORDING.snap PART... (--collector URL | --data DIR) "
+	"[FLAGS]\n\n"
+	"Makes each node's snapshots for each PART, which is FROM,TO or FROM,TO,coarse, in "
+	"durations\n"
+	"after --since. Coarse ones are as long as a rollup, and their samples have no times. One\n"
+	"that ends in the future is sent when it is due. After each part it prints totals, as "
+	"JSON.\n";
 
 struct run {
 	const char *collector;
-	int64_t nodes, interval, length, services, stacks, since;
-	bool coarse;
+	int64_t nodes, services, stacks, since;
 	struct model *model;
 	struct store *store;
-	_Atomic int64_t next, samples, bytes, outcomes, failures, delay;
+	stretch_list windows; // Of the part at hand.
+	bool coarse;
+	_Atomic int64_t next, outcomes, failures, samples, bytes, delay;
 };
 
 static void count_outcome(void *context, bool added, const struct error *err)
@@ -62,14 +68,13 @@ static void *work(void *context)
 		count_outcome(run, false, &err);
 		return NULL;
 	}
-	for (int64_t at; (at = run->next++) < run->length / run->interval * run->nodes;) {
-		int64_t start = run->since + at / run->nodes * run->interval;
-		struct timespec due = clock_to_timespec(start + run->interval);
+	for (int64_t at; (at = run->next++) < (int64_t)run->windows.count * run->nodes;) {
+		struct stretch window = run->windows.items[at / run->nodes];
+		struct timespec due = clock_to_timespec(window.end);
 		clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &due, NULL);
 		SCOPED(profile_release)
-		struct profile *snapshot =
-			model_snapshot(run->model, (unsigned)(at % run->nodes), start,
-				       start + run->interval, run->coarse);
+		struct profile *snapshot = model_snapshot(run->model, (unsigned)(at % run->nodes),
+							  window.start, window.end, run->coarse);
 		uint64_t samples = 0;
 		vec_each(sample, &snapshot->samples)
 			samples += sample->count;
@@ -88,55 +93,78 @@ static void *work(void *context)
 	return NULL;
 }
 
-static bool simulate(struct run *run, struct store_config *config, struct error *err)
+static bool plan_part(struct run *run, const char *part, struct error *err)
 {
-	config->rollup_delay = 0;
-	if (!run->collector && !(run->store = store_open(config, err)))
+	SCOPED(mem_release) char *text = mem_string(part);
+	char *rest = text, *first = strsep(&rest, ","), *second = strsep(&rest, ",");
+	int64_t from, to;
+	if (!second || (rest && strcmp(rest, "coarse") != 0))
+		return error_set(err, EINVAL, "%s is neither FROM,TO nor FROM,TO,coarse", part);
+	if (!units_parse_duration(first, &from, err) || !units_parse_duration(second, &to, err))
 		return false;
+	run->coarse = rest;
+	run->windows.count = 0;
+	for (from += run->since, to += run->since; from + INTERVAL <= to;) {
+		int64_t length = INTERVAL;
+		for (int tier = 0; run->coarse && engine_width(tier) <= HOUR; tier++)
+			if (from % engine_width(tier) == 0 && from + engine_width(tier) <= to)
+				length = engine_width(tier);
+		vec_push(&run->windows, (struct stretch){ from, from + length });
+		from += length;
+	}
+	return true;
+}
+
+static bool run_part(struct run *run, struct error *err)
+{
 	pthread_t threads[SENDERS];
 	size_t count = 0;
+	run->next = run->outcomes = 0;
 	while (count < (run->collector ? SENDERS : 2) &&
 	       !pthread_create(&threads[count], NULL, work, run))
 		count++;
 	while (count)
 		pthread_join(threads[--count], NULL);
-	if (run->store) {
-		while (run->outcomes < run->length / run->interval * run->nodes)
-			usleep(1000);
-		bool ok = store_roll_up(run->store, clock_wall(), err);
-		store_close(run->store);
-		if (!ok)
-			return false;
-	}
-	printf("{\"samples\":%" PRId64 ",\"stacks\":%zu,\"uploaded_bytes\":%" PRId64
+	while (run->store && run->outcomes < (int64_t)run->windows.count * run->nodes)
+		usleep(1000);
+	if (run->failures)
+		return error_set(err, EIO, "%" PRId64 " snapshots were not stored",
+				 (int64_t)run->failures);
+	if (run->store && (!store_roll_up(run->store, clock_wall(), err) ||
+			   !store_prune(run->store, clock_wall(), &(bool){ false }, err)))
+		return false;
+	printf("{\"samples\":%" PRId64 ",\"stacks\":%zu,\"bytes\":%" PRId64
 	       ",\"worst_delay\":%" PRId64 "}\n",
-	       (int64_t)run->samples, model_stacks_seen(run->model), (int64_t)run->bytes,
+	       (int64_t)run->samples, model_stacks_seen(run->model),
+	       run->store ? store_status(run->store).bytes : (int64_t)run->bytes,
 	       (int64_t)run->delay);
-	return !run->failures ||
-	       error_set(err, EIO, "%" PRId64 " snapshots were not stored", (int64_t)run->failures);
+	return fflush(stdout) == 0 || error_set(err, errno, "write standard output: %m");
 }
 
-static bool begin(struct run *run, const char *path, const char *since, struct store_config *config,
-		  struct error *err)
+static bool simulate(struct run *run, const text_list *operands, struct store_config *config,
+		     struct error *err)
 {
 	SCOPED(buf_deinit) struct buf file = { 0 };
-	if (!units_parse_time(since, clock_wall(), &run->since, err) ||
-	    !file_read(AT_FDCWD, path, SNAPSHOT_MAX_BYTES, &file, err))
+	if (!file_read(AT_FDCWD, operands->items[0], SNAPSHOT_MAX_BYTES, &file, err))
 		return false;
-	run->since -= run->since % MIN(run->interval, 10 * SECOND);
 	SCOPED(profile_release)
 	struct profile *recording = snapshot_decode(file.data, file.size, GIB, err);
-	run->model = recording ? model_create(recording, (unsigned)run->services,
-					      (unsigned)run->stacks, err)
-			       : NULL;
-	bool ok = run->model && simulate(run, config, err);
+	config->rollup_delay = 0;
+	bool ok = recording &&
+		  (run->model = model_create(recording, (unsigned)run->services,
+					     (unsigned)run->stacks, err)) &&
+		  (run->collector || (run->store = store_open(config, err)));
+	for (size_t i = 1; ok && i < operands->count; i++)
+		ok = plan_part(run, operands->items[i], err) && run_part(run, err);
+	store_close(run->store);
 	model_destroy(run->model);
+	vec_free(&run->windows);
 	return ok;
 }
 
 int main(int argc, char **argv)
 {
-	struct run run = { NULL, 50, 10 * SECOND, 5 * MINUTE, 200, 5500 };
+	struct run run = { NULL, 50, 200, 5500 };
 	const char *since = "now";
 	struct store_config config;
 	store_config_init(&config, NULL);
@@ -146,12 +174,7 @@ int main(int argc, char **argv)
 		  100000 },
 		{ "services", OPTION_INTEGER, &run.services, "N", "in the fleet", 1, 10000 },
 		{ "stacks", OPTION_INTEGER, &run.stacks, "N", "of each service", 1, 100000 },
-		{ "since", OPTION_TEXT, &since, "T", "the start of the first snapshots" },
-		{ "for", OPTION_DURATION, &run.length, "D", "how much time they cover", SECOND },
-		{ "interval", OPTION_DURATION, &run.interval, "D", "the length of each", SECOND,
-		  DAY },
-		{ "coarse", OPTION_SWITCH, &run.coarse, NULL,
-		  "add up like samples, without times" },
+		{ "since", OPTION_TEXT, &since, "T", "what parts are counted from" },
 		{ 0 },
 	};
 	SCOPED(options_deinit)
@@ -159,13 +182,19 @@ int main(int argc, char **argv)
 	int status;
 	if (!options_parse(&options, argc, argv, &status))
 		return status;
-	if (options.operands.count != 1 ||
+	if (options.operands.count < 2 ||
 	    !run.collector == !(config.folder || config.clickhouse.url)) {
-		log_error("name a recording, and either a collector or a store (see --help)");
+		log_error(
+			"name a recording, a part, and either a collector or a store (see --help)");
 		return EXIT_USAGE;
 	}
 	struct error err;
-	if (begin(&run, options.operands.items[0], since, &config, &err))
+	if (!units_parse_time(since, clock_wall(), &run.since, &err)) {
+		log_error("--since: %s", err.text);
+		return EXIT_USAGE;
+	}
+	run.since -= run.since % INTERVAL;
+	if (simulate(&run, &options.operands, &config, &err))
 		return EXIT_SUCCESS;
 	log_error("%s", err.text);
 	return EXIT_FAILURE;
