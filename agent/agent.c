@@ -41,6 +41,7 @@ struct agent {
 	struct exporter *exporter;
 	struct spans *spans;
 	struct trigger *trigger;
+	struct pause *pause;
 	struct uplink *uplink; // NULL until recording has begun.
 	struct lookout *lookout; // NULL until it records.
 	struct control *control;
@@ -108,6 +109,8 @@ static void on_perf_started(void *context)
 {
 	struct agent *agent = context;
 	struct error err;
+	if (pause_is_on(agent->pause))
+		return;
 	if (agent->watcher ? !watcher_reopen(agent->watcher, &err)
 			   : !(agent->watcher = watcher_create(agent->loop, agent->pins,
 							       agent->scouts, WATCHER_ALL, &err)))
@@ -117,13 +120,32 @@ static void on_perf_started(void *context)
 			err.text);
 }
 
+static void apply_pause(void *context)
+{
+	struct agent *agent = context;
+	bool paused = pause_is_on(agent->pause);
+	pipeline_set_paused(agent->pipeline, paused);
+	gpu_set_paused(agent->gpu, paused);
+	tracer_set_paused(agent->tracer, paused);
+	if (paused) {
+		watcher_destroy(agent->watcher);
+		agent->watcher = NULL;
+	}
+}
+
+static bool is_resting(void *context)
+{
+	const struct agent *agent = context;
+	return pipeline_stats(agent->pipeline).recorder.resting;
+}
+
 static void on_began(void *context)
 {
 	struct agent *agent = context;
 	const struct config *config = agent->config;
 	struct error err;
 	trigger_begin(agent->trigger, agent->pipeline, agent->exporter);
-	if (!(agent->uplink = uplink_create(config, agent->trigger, &err)))
+	if (!(agent->uplink = uplink_create(config, agent->trigger, agent->pause, &err)))
 		log_warning("%s; going on without triggers from the collector", err.text);
 	agent->lookout = lookout_create(config, agent->loop, agent->gpu, agent->trigger);
 	bool serving = control_open_socket(agent->control, &err);
@@ -138,7 +160,8 @@ static void on_began(void *context)
 		log_warning("%s; going on without a socket", err.text);
 	if (config->duration)
 		loop_schedule(agent->loop, &agent->duration, clock_monotonic() + config->duration);
-	log_info("recording at %lld Hz, with a snapshot every %s", (long long)config->frequency,
+	log_info("%srecording at %lld Hz, with a snapshot every %s",
+		 pause_is_on(agent->pause) ? "after the pause, " : "", (long long)config->frequency,
 		 units_duration(config->interval).text);
 	notify_send("READY=1");
 }
@@ -210,7 +233,8 @@ static bool report_readiness(void *context, struct buf *out)
 	if (agent->ending_since)
 		return verdict(out, "the agent is ending");
 	bool recording = pipeline_stats(agent->pipeline).recording;
-	return verdict(out, recording ? ailment(agent) : "perf is not recording");
+	return verdict(out, recording || pause_is_on(agent->pause) ? ailment(agent)
+								   : "perf is not recording");
 }
 
 static bool report_metrics(void *context, struct buf *out)
@@ -222,6 +246,7 @@ static bool report_metrics(void *context, struct buf *out)
 	trigger_write_metrics(agent->trigger, out);
 	lookout_write_metrics(agent->lookout, out);
 	uplink_write_metrics(agent->uplink, out);
+	pause_write_metrics(agent->pause, out);
 	gpu_write_metrics(agent->gpu, out);
 	tracer_write_metrics(agent->tracer, out);
 	return true;
@@ -312,10 +337,12 @@ static bool assemble(struct agent *a, struct error *err)
 {
 	const struct config *c = a->config;
 	struct control_hooks hooks = { report_health, report_readiness, report_metrics, a };
+	struct pause_hooks on_pause = { apply_pause, is_resting, a };
 	a->spans = spans_create(c->span_timeout);
 	// The exporter is last, because once it exists the loop must run until it has finished.
 	return site_init(&a->site, c, err) && (a->loop = loop_create(err)) &&
 	       signals_watch(&a->signals, a->loop, err) &&
+	       (a->pause = pause_create(c, a->site.state_dir, a->loop, on_pause, err)) &&
 	       (a->trigger = trigger_create(c, a->spans, a->loop, err)) &&
 	       (a->control = control_create(c, a->loop, a->trigger, hooks, err)) &&
 	       (a->workers = workers_create(a->loop, (unsigned)c->workers, err)) &&
@@ -334,6 +361,7 @@ static void dismantle(struct agent *agent)
 	control_destroy(agent->control);
 	lookout_destroy(agent->lookout);
 	uplink_destroy(agent->uplink);
+	pause_destroy(agent->pause);
 	trigger_destroy(agent->trigger);
 	exporter_destroy(agent->exporter);
 	pipeline_destroy(agent->pipeline);
@@ -361,6 +389,8 @@ int agent_run(const struct config *config)
 	signals_hold();
 	struct error err;
 	if (assemble(&agent, &err)) {
+		if (pause_is_on(agent.pause))
+			apply_pause(&agent);
 		feed_watchdog(&agent);
 		while (!agent.ended)
 			loop_turn(agent.loop);

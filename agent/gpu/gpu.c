@@ -68,6 +68,13 @@ static struct gpu_reader *swap_reader(struct gpu *gpu, struct slot *slot, struct
 	return old;
 }
 
+static void end_reader(struct gpu *gpu, struct slot *slot)
+{
+	if (slot->reader)
+		gpu->earlier_restarts += gpu_reader_restarts(slot->reader);
+	gpu_reader_destroy(swap_reader(gpu, slot, NULL));
+}
+
 // A library lists its devices only when it starts, so any change takes a new reader.
 static void search_for(struct gpu *gpu, struct slot *slot)
 {
@@ -78,9 +85,7 @@ static void search_for(struct gpu *gpu, struct slot *slot)
 	if (devices < slot->devices)
 		log_warning("only %u of %u %s GPUs are left", devices, slot->devices, choice->name);
 	slot->devices = devices;
-	if (slot->reader)
-		gpu->earlier_restarts += gpu_reader_restarts(slot->reader);
-	gpu_reader_destroy(swap_reader(gpu, slot, NULL));
+	end_reader(gpu, slot);
 	if (!devices && !choice->asked_for)
 		return;
 	swap_reader(gpu, slot, gpu_reader_create(&slot->spec));
@@ -127,6 +132,20 @@ struct gpu *gpu_create(const struct gpu_config *config, struct loop *loop, struc
 	if (gpu->slots.count)
 		search(gpu);
 	return gpu;
+}
+
+void gpu_set_paused(struct gpu *gpu, bool paused)
+{
+	if (!paused) {
+		if (gpu->slots.count)
+			search(gpu);
+		return;
+	}
+	loop_cancel(gpu->loop, &gpu->search);
+	vec_each(slot, &gpu->slots) {
+		end_reader(gpu, slot);
+		slot->devices = 0;
+	}
 }
 
 static void release(void *context)

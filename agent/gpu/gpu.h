@@ -48,6 +48,9 @@ typedef VEC(int32_t) gpu_pid_list;
 // that the censor hides are left out.
 void gpu_holders(struct gpu *gpu, gpu_pid_list *out);
 
+// On the loop's thread. Ends every reader, until it is called with false.
+void gpu_set_paused(struct gpu *gpu, bool paused);
+
 // On the loop's thread. Appends Prometheus text.
 void gpu_write_metrics(struct gpu *gpu, struct buf *out);
 

@@ -35,7 +35,7 @@ struct pipeline {
 	int64_t horizon; // Of the last file.
 	int64_t queued; // The latest time given to advance().
 	int64_t next_hurry;
-	bool lost_file;
+	bool lost_file, paused;
 	struct {
 		int64_t time; // 0 for none.
 		bool peeking;
@@ -273,11 +273,16 @@ static void on_perf_started(void *context, int64_t since, int64_t period)
 	folding_add(p->folding, (struct step){ STEP_PERF, since, period });
 }
 
+static void begin_if_ready(struct pipeline *p);
+
 static void on_perf_stopped(void *context, int64_t since, enum outage why)
 {
 	struct pipeline *p = context;
+	windows_end_gap(&p->windows, since);
 	windows_add_gap(&p->windows, since, GAP_OPEN, outage_names[why]);
 	advance(p, since);
+	if (p->paused)
+		begin_if_ready(p);
 }
 
 static void finish_if_idle(struct pipeline *p)
@@ -334,7 +339,7 @@ static int64_t ring_bytes(const struct pipeline *p)
 static void switch_waits(struct pipeline *p)
 {
 	bool everyone = p->config.off_cpu || p->waits.demanded;
-	if (p->last_end || (!everyone && !p->waits.holders.count))
+	if (p->last_end || p->paused || (!everyone && !p->waits.holders.count))
 		off_cpu_stop(p->waits.control);
 	else if (p->waits.may_start && folding_backlog(p->folding).steps < STEPS_TO_POSTPONE)
 		off_cpu_start(p->waits.control,
@@ -357,7 +362,7 @@ static void look_for_holders(void *context)
 static void begin_if_ready(struct pipeline *p)
 {
 	struct off_cpu_status waits = pipeline_off_cpu(p);
-	if (p->windows.open.end || p->last_end || !p->waits.may_start ||
+	if (p->windows.open.end || p->last_end || !(p->waits.may_start || p->paused) ||
 	    (p->config.off_cpu && !waits.on_since && !waits.problem))
 		return;
 	int64_t now = clock_monotonic();
@@ -512,7 +517,10 @@ void pipeline_set_off_cpu(struct pipeline *p, bool wanted)
 
 struct off_cpu_status pipeline_off_cpu(const struct pipeline *p)
 {
-	return off_cpu_status(p->waits.control);
+	struct off_cpu_status status = off_cpu_status(p->waits.control);
+	if (p->paused)
+		status.problem = "the agent is paused";
+	return status;
 }
 
 void pipeline_excuse(struct pipeline *p, int64_t cpu)
@@ -523,6 +531,14 @@ void pipeline_excuse(struct pipeline *p, int64_t cpu)
 int64_t pipeline_shortest_period(const struct pipeline *p)
 {
 	return recorder_stats(p->recorder).shortest_period;
+}
+
+void pipeline_set_paused(struct pipeline *p, bool paused)
+{
+	p->paused = paused;
+	p->waits.may_start &= !paused;
+	switch_waits(p);
+	recorder_set_paused(p->recorder, paused);
 }
 
 void pipeline_finish(struct pipeline *p)

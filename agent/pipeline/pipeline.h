@@ -60,6 +60,9 @@ struct off_cpu_status pipeline_off_cpu(const struct pipeline *pipeline);
 // Leaves CPU time that was spent on demand out of what the rate is judged by.
 void pipeline_excuse(struct pipeline *pipeline, int64_t cpu);
 
+// Has perf end, and records nothing, until it is called with false. The windows go on, as gaps.
+void pipeline_set_paused(struct pipeline *pipeline, bool paused);
+
 // Ends the open window now, and makes it the last.
 void pipeline_finish(struct pipeline *pipeline);
 

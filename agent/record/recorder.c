@@ -23,7 +23,8 @@
 #define ALLOWED_GROWTH (8 * MIB)
 
 const char *const outage_names[OUTAGE_COUNT] = { "perf_exited", "perf_stalled", "perf_silent",
-						 "perf_grew",	"cpu_added",	"rate_changed" };
+						 "perf_grew",	"cpu_added",	"rate_changed",
+						 "paused" };
 
 // perf overwrites a file if it is signalled twice in 10 ms, and merges signals, so there is one
 // request at a time, and the next waits until the file has been taken.
@@ -40,6 +41,7 @@ struct recorder {
 	int64_t entered; // When the state began, which is when its signal was sent.
 	int64_t waited, last_look; // Time spent in the state, less any that we were frozen for.
 	bool ever_started, finishing, replacing;
+	bool paused, told_of_pause;
 	enum outage why_replacing;
 	int64_t backoff, next_start;
 	int64_t earlier_cpu; // Of the perfs before the current one.
@@ -147,6 +149,23 @@ static bool start_perf(struct recorder *r, struct error *err)
 	return r->perf != NULL;
 }
 
+static void report_outage(struct recorder *r, enum outage why)
+{
+	go_down(r);
+	r->stats.outages[why]++;
+	r->told_of_pause = why == OUTAGE_PAUSED;
+	r->hooks.stopped(r->hooks.context, r->horizon, why);
+}
+
+// For a pause that finds no perf to end.
+static void begin_rest(struct recorder *r, int64_t now)
+{
+	r->ever_started = true; // The agent is serving by the time that the first one is tried.
+	r->horizon = now;
+	cpus_read(&r->cpus);
+	report_outage(r, OUTAGE_PAUSED);
+}
+
 static void look_while_down(struct recorder *r, int64_t now)
 {
 	struct error err;
@@ -154,7 +173,9 @@ static void look_while_down(struct recorder *r, int64_t now)
 	bool gone = !r->perf || perf_has_ended(r->perf, NULL);
 	if (r->finishing)
 		conclude(r, NULL);
-	else if (!gone || now < r->next_start)
+	else if (r->paused && !r->told_of_pause)
+		begin_rest(r, now);
+	else if (!gone || r->paused || now < r->next_start)
 		return;
 	else if (start_perf(r, &err))
 		enter(r, STARTING);
@@ -196,7 +217,9 @@ static void look_while_starting(struct recorder *r)
 		enter(r, RECORDING);
 		r->ever_started = true;
 		r->horizon = r->entered;
-		if (r->spawned_period != r->stats.period)
+		if (r->paused)
+			recorder_replace(r, OUTAGE_PAUSED);
+		else if (r->spawned_period != r->stats.period)
 			recorder_replace(r, OUTAGE_RATE);
 		r->hooks.started(r->hooks.context, r->spawned, r->spawned_period);
 	} else if (r->finishing) {
@@ -240,13 +263,6 @@ static void take_finished_files(struct recorder *r)
 		}
 		hand_over(r, fd, false);
 	}
-}
-
-static void report_outage(struct recorder *r, enum outage why)
-{
-	go_down(r);
-	r->stats.outages[why]++;
-	r->hooks.stopped(r->hooks.context, r->horizon, why);
 }
 
 static void abandon_perf(struct recorder *r)
@@ -324,8 +340,11 @@ static void look_while_running(struct recorder *r, int64_t now)
 
 static int64_t next_look(const struct recorder *r, int64_t now)
 {
-	if (r->state == DOWN && (r->finishing || !r->perf || !perf_pid(r->perf)))
-		return r->finishing ? now : r->next_start;
+	if (r->state == DOWN && (r->finishing || !r->perf || !perf_pid(r->perf))) {
+		if (r->finishing || (r->paused && !r->told_of_pause))
+			return now;
+		return r->paused ? now + HOUR : r->next_start;
+	}
 	if (r->state != RECORDING || perf_is_ending(r->perf))
 		return now + POLL;
 	int64_t room = MAX(r->sizes.budget - r->stats.live_bytes, r->sizes.budget / 8);
@@ -412,6 +431,18 @@ void recorder_replace(struct recorder *r, enum outage why)
 	look_soon(r);
 }
 
+void recorder_set_paused(struct recorder *r, bool paused)
+{
+	if (paused == r->paused)
+		return;
+	r->paused = paused;
+	r->told_of_pause = false;
+	r->backoff = r->next_start = 0;
+	if (paused)
+		recorder_replace(r, OUTAGE_PAUSED);
+	look_soon(r);
+}
+
 void recorder_finish(struct recorder *r)
 {
 	r->finishing = true;
@@ -423,6 +454,7 @@ struct recorder_stats recorder_stats(const struct recorder *r)
 	struct recorder_stats stats = r->stats;
 	stats.recording = r->state == RECORDING || r->state == ROTATING;
 	stats.pid = r->perf ? perf_pid(r->perf) : 0;
+	stats.resting = r->paused && r->state == DOWN && !stats.pid;
 	stats.cpus = r->cpus.count;
 	stats.budget = r->sizes.budget;
 	if (r->sizes.ring)

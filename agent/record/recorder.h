@@ -34,6 +34,7 @@ enum outage {
 	OUTAGE_GREW,
 	OUTAGE_NEW_CPU,
 	OUTAGE_RATE,
+	OUTAGE_PAUSED,
 	OUTAGE_COUNT
 };
 
@@ -51,7 +52,8 @@ struct recorder_hooks {
 	// A new perf is recording at `period`, as it may have been since `since`.
 	void (*started)(void *context, int64_t since, int64_t period);
 	void (*rotated)(void *context, struct recording file);
-	// Nothing is recorded from `since` until the next call of started.
+	// Nothing is recorded from `since` until the next call of started, or of this with
+	// OUTAGE_PAUSED.
 	void (*stopped)(void *context, int64_t since, enum outage why);
 	// The last call: after recorder_finish(), or with *err if the first perf did not start.
 	void (*finished)(void *context, const struct error *err);
@@ -60,6 +62,7 @@ struct recorder_hooks {
 
 struct recorder_stats {
 	bool recording;
+	bool resting; // It is paused, and perf is gone.
 	bool assisted; // By BPF.
 	pid_t pid; // 0 for none.
 	size_t cpus;
@@ -85,6 +88,8 @@ bool recorder_set_period(struct recorder *recorder, int64_t period);
 
 // Ends perf in good order and starts another.
 void recorder_replace(struct recorder *recorder, enum outage why);
+// Ends perf in good order, or keeps the first from starting, until it is called with false.
+void recorder_set_paused(struct recorder *recorder, bool paused);
 // Ends perf in good order, for good.
 void recorder_finish(struct recorder *recorder);
 

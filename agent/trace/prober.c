@@ -35,9 +35,9 @@ struct prober {
 	pthread_t thread;
 	int wake;
 
-	pthread_mutex_t lock; // For these four.
+	pthread_mutex_t lock; // For these five.
 	sighting_list sightings;
-	bool wants_scan, ending;
+	bool wants_scan, paused, ending;
 	struct prober_stats stats;
 
 	// The thread's own.
@@ -268,6 +268,12 @@ static void follow_tail_calls(struct prober *prober)
 	}
 }
 
+static void release_all(struct prober *prober)
+{
+	for (size_t i = 0; i < CALLS_MAX_LIBRARIES; i++)
+		release(prober, &prober->slots[i]);
+}
+
 // False when it is to end.
 static bool turn(struct prober *prober)
 {
@@ -279,16 +285,19 @@ static bool turn(struct prober *prober)
 	pthread_mutex_lock(&prober->lock);
 	sighting_list sightings = prober->sightings;
 	prober->sightings = (sighting_list){ 0 };
-	bool ending = prober->ending;
-	bool scans = since_scan >= (prober->wants_scan ? LEAST_BETWEEN_SCANS : KEEP_UNMAPPED);
+	bool ending = prober->ending, paused = prober->paused;
+	bool scans =
+		!paused && since_scan >= (prober->wants_scan ? LEAST_BETWEEN_SCANS : KEEP_UNMAPPED);
 	prober->wants_scan &= !scans;
 	pthread_mutex_unlock(&prober->lock);
 
 	vec_each(sighting, &sightings)
-		ending ? free(*sighting) : take_sighting(prober, *sighting);
+		ending || paused ? free(*sighting) : take_sighting(prober, *sighting);
 	vec_free(&sightings);
 	if (ending)
 		return false;
+	if (paused)
+		release_all(prober);
 	release_changed(prober);
 	follow_tail_calls(prober);
 	if (scans)
@@ -304,8 +313,7 @@ static void *run(void *context)
 	struct prober *prober = context;
 	while (turn(prober))
 		continue;
-	for (size_t i = 0; i < CALLS_MAX_LIBRARIES; i++)
-		release(prober, &prober->slots[i]);
+	release_all(prober);
 	library_tools_deinit(&prober->tools);
 	return NULL;
 }
@@ -365,6 +373,14 @@ void prober_rescan(struct prober *prober)
 {
 	pthread_mutex_lock(&prober->lock);
 	prober->wants_scan = true;
+	pthread_mutex_unlock(&prober->lock);
+	wake(prober);
+}
+
+void prober_set_paused(struct prober *prober, bool paused)
+{
+	pthread_mutex_lock(&prober->lock);
+	prober->paused = paused;
 	pthread_mutex_unlock(&prober->lock);
 	wake(prober);
 }

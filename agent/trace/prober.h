@@ -29,4 +29,6 @@ bool prober_destroy(struct prober *prober);
 void prober_mapped(struct prober *prober, const struct file_claim *claim,
 		   const struct witness *witness);
 void prober_rescan(struct prober *prober);
+// Has every probe removed. After false, they come back with the next scan.
+void prober_set_paused(struct prober *prober, bool paused);
 struct prober_stats prober_stats(struct prober *prober);

@@ -127,6 +127,12 @@ void tracer_finish(struct tracer *tracer)
 		continue;
 }
 
+void tracer_set_paused(struct tracer *tracer, bool paused)
+{
+	if (tracer)
+		prober_set_paused(tracer->prober, paused);
+}
+
 void tracer_destroy(struct tracer *tracer)
 {
 	if (!tracer)

@@ -19,4 +19,5 @@ bool tracer_create(const struct trace_config *config, struct scouts *scouts, str
 		   struct error *err);
 void tracer_destroy(struct tracer *tracer); // Accepts NULL, as do the next.
 void tracer_finish(struct tracer *tracer); // Writes the last counts. Call it before perf ends.
+void tracer_set_paused(struct tracer *tracer, bool paused); // Has no probes meanwhile.
 void tracer_write_metrics(struct tracer *tracer, struct buf *out);

@@ -19,9 +19,18 @@
 #define REPLY_MARGIN (10 * SECOND)
 #define LEAST_BETWEEN_EMPTY_POLLS (500 * MILLISECOND)
 #define MAX_ORDERS_BYTES (8 * MIB)
+#define MAX_TAKEN 1024
+#define TAKEN_MARGIN (10 * SECOND)
+#define TIME_TO_SETTLE (100 * MILLISECOND) // For perf to end.
+
+// An order that has been obeyed. Any of several collectors may offer it again until `until`.
+struct taken {
+	int64_t id, until;
+};
 
 struct uplink {
 	struct trigger *trigger;
+	struct pause *pause;
 	struct client *client;
 	struct answers *answers;
 	pthread_t thread;
@@ -32,7 +41,8 @@ struct uplink {
 
 	// The thread's own.
 	json_t *poll; // The next request's body.
-	int64_t wait;
+	VEC(struct taken) taken;
+	int64_t wait, number;
 	unsigned failures, successes;
 };
 
@@ -56,36 +66,80 @@ static void obey(struct uplink *uplink, int64_t id, int64_t patience, json_t *pa
 		caller.answer(caller.context, NULL, &err);
 }
 
-// The next poll confirms these orders, and says so again until a poll succeeds.
+static bool is_taken(const struct uplink *uplink, int64_t id)
+{
+	vec_each(taken, &uplink->taken)
+		if (taken->id == id)
+			return true;
+	return false;
+}
+
+static void remember(struct uplink *uplink, int64_t id, int64_t patience)
+{
+	if (uplink->taken.count == MAX_TAKEN)
+		vec_remove(&uplink->taken, 0, 1);
+	vec_push(&uplink->taken, (struct taken){ id, clock_monotonic() + TAKEN_MARGIN +
+							     MIN(MAX(patience, 0), DAY) });
+}
+
+static json_t *list_taken(struct uplink *uplink, int64_t now)
+{
+	json_t *ids = json_array();
+	size_t kept = 0;
+	vec_each(taken, &uplink->taken) {
+		if (taken->until < now)
+			continue;
+		json_array_append_new(ids, json_integer(taken->id));
+		uplink->taken.items[kept++] = *taken;
+	}
+	uplink->taken.count = kept;
+	return ids;
+}
+
+// *count is of the things that were new.
 static bool take_orders(struct uplink *uplink, struct client_reply *reply, size_t *count,
 			struct error *err)
 {
 	json_auto_t *root = json_loads(buf_text(&reply->body), 0, NULL);
-	json_t *orders = json_object_get(root, "orders"),
-	       *taken = json_object_get(uplink->poll, "taken");
+	json_t *orders = json_object_get(root, "orders"), *pause = json_object_get(root, "pause");
 	if (!json_is_array(orders))
 		return error_set(err, EPROTO, "the reply of %s is not a list of orders",
 				 client_name(uplink->client));
-	json_array_clear(taken);
+	if (pause && !pause_obey(uplink->pause, pause, err))
+		return false;
+	*count = pause != NULL;
 	for (size_t i = 0; i < json_array_size(orders); i++) {
 		json_int_t id, patience;
 		json_t *parameters;
 		if (json_unpack(json_array_get(orders, i), "{s:I, s:I, s:o}", "id", &id, "patience",
-				&patience, "parameters", &parameters) < 0)
+				&patience, "parameters", &parameters) < 0 ||
+		    is_taken(uplink, id))
 			continue;
-		json_array_append_new(taken, json_integer(id));
+		remember(uplink, id, patience);
+		++*count;
 		obey(uplink, id, patience, parameters);
 	}
-	*count = json_array_size(taken);
 	return true;
 }
 
-// Returns how long to pause before the next.
+// Returns how long it asks to be held. One that is answered at once tells whether there is a
+// collector.
+static int64_t prepare_poll(struct uplink *uplink, int64_t now)
+{
+	struct pause_report pause = pause_report(uplink->pause);
+	int64_t wait = !uplink->connected ? 0 : pause.settled ? uplink->wait : TIME_TO_SETTLE;
+	json_object_update_new(uplink->poll,
+			       json_pack("{s:I, s:I, s:o, s:s, s:b}", "number",
+					 (json_int_t)++uplink->number, "wait", (json_int_t)wait,
+					 "taken", list_taken(uplink, now), "pause", pause.stamp,
+					 "paused", pause.stopped));
+	return wait;
+}
+
+// Returns how long to rest before the next.
 static int64_t poll_once(struct uplink *uplink)
 {
-	// A poll that is answered at once tells whether there is a collector.
-	int64_t wait = uplink->connected ? uplink->wait : 0, began = clock_monotonic();
-	json_object_set_new(uplink->poll, "wait", json_integer(wait));
+	int64_t began = clock_monotonic(), wait = prepare_poll(uplink, began);
 	SCOPED(mem_release) char *body = json_dumps(uplink->poll, JSON_COMPACT);
 	struct client_request request = { "/api/v1/uplink/poll",
 					  .content_type = "application/json",
@@ -106,6 +160,8 @@ static int64_t poll_once(struct uplink *uplink)
 		uplink->failures = wait ? 0 : uplink->failures;
 		if (++uplink->successes % POLLS_TO_WAIT_LONGER == 0)
 			uplink->wait = MIN(uplink->wait * 2, LONGEST_WAIT);
+		if (!pause_report(uplink->pause).settled)
+			return TIME_TO_SETTLE;
 		return wait && !count ? LEAST_BETWEEN_EMPTY_POLLS - took : 0;
 	}
 	// The uploads say so when the collector cannot be reached, and an older one lacks the
@@ -139,8 +195,8 @@ static bool start(struct uplink *uplink, const struct config *config, struct err
 	random_bytes(&random, sizeof(random));
 	json_int_t session = (json_int_t)(random >> 11) + 1;
 	uplink->poll =
-		json_pack("{s:I, s:o, s:o, s:[]}", "session", session, "labels",
-			  identity_labels(config), "addresses", identity_addresses(), "taken");
+		json_pack("{s:I, s:s, s:o, s:o}", "session", session, "version", PERFSNAP_VERSION,
+			  "labels", identity_labels(config), "addresses", identity_addresses());
 	if ((uplink->stop = eventfd(0, EFD_CLOEXEC)) < 0)
 		return error_set(err, errno, "eventfd: %m");
 	uplink->started =
@@ -152,10 +208,11 @@ static bool start(struct uplink *uplink, const struct config *config, struct err
 }
 
 struct uplink *uplink_create(const struct config *config, struct trigger *trigger,
-			     struct error *err)
+			     struct pause *pause, struct error *err)
 {
 	struct uplink *uplink = mem_zeroed(1, sizeof(*uplink));
 	uplink->trigger = trigger;
+	uplink->pause = pause;
 	uplink->stop = -1;
 	uplink->wait = LONGEST_WAIT;
 	if (!config->export->collector || config->no_uplink || start(uplink, config, err))
@@ -176,6 +233,7 @@ void uplink_destroy(struct uplink *uplink)
 	answers_destroy(uplink->answers);
 	client_destroy(uplink->client);
 	json_decref(uplink->poll);
+	vec_free(&uplink->taken);
 	fd_release(&uplink->stop);
 	free(uplink);
 }
