@@ -209,7 +209,7 @@ class Cluster:
         self.servers = [ClickHouse(folder / f"server{i}") for i in range(shards * replicas)]
         hosts = [{"host": "127.0.0.1", "port": server.tcp_port} for server in self.servers]
         layout = [
-            {"internal_replication": "true", "replica": hosts[i : i + replicas]}
+            {"internal_replication": int(replicas > 1), "replica": hosts[i : i + replicas]}
             for i in range(0, len(hosts), replicas)
         ]
         for i, server in enumerate(self.servers):

@@ -73,6 +73,7 @@ static const struct setting table_settings[] = {
 // What the server has.
 struct site {
 	int64_t shards, hosts;
+	bool replicated;
 	struct buf table_settings;
 };
 
@@ -164,8 +165,7 @@ static bool create_table(struct clickhouse *ch, struct site *site, const struct 
 			 struct error *err)
 {
 	const struct clickhouse_config *config = &ch->config.clickhouse;
-	bool replicated = site->hosts > site->shards,
-	     versioned = table->replacing && *table->replacing;
+	bool replicated = site->replicated, versioned = table->replacing && *table->replacing;
 	SCOPED(buf_deinit) struct buf sql = { 0 };
 	buf_printf(&sql, "CREATE TABLE IF NOT EXISTS `%s`.%s%s%s (%s) ENGINE = %s%sMergeTree(",
 		   config->database, table->name, ch->local, ch->on_cluster, table->columns,
@@ -189,20 +189,28 @@ static bool create_table(struct clickhouse *ch, struct site *site, const struct 
 	return take_step(ch, buf_text(&sql), err);
 }
 
-// Tables of one server and of a cluster have the same names, so a wrong flag would half work.
-static bool check_shape(struct clickhouse *ch, struct error *err)
+// Tables of all shapes have the same names, so a wrong flag would half work.
+static bool check_shape(struct clickhouse *ch, struct site *site, struct error *err)
 {
 	const struct clickhouse_config *config = &ch->config.clickhouse;
 	SCOPED(rows_deinit) struct rows rows = { 0 };
-	if (!link_select(
-		    ch->setup, &rows, err,
-		    "SELECT engine FROM system.tables WHERE database = '%s' AND name = 'versions'",
-		    config->database))
+	if (!link_select(ch->setup, &rows, err,
+			 "SELECT count(), countIf(name = 'versions_local'), countIf(engine LIKE "
+			 "'Replicated%%') FROM system.tables"
+			 " WHERE database = '%s' AND name IN ('versions', 'versions_local')",
+			 config->database))
 		return false;
-	if (!rows_more(&rows) || !strcmp(rows_text(&rows), "Distributed") == !!config->cluster)
-		return true;
-	return error_set(err, EINVAL, "the database %s was made %s --clickhouse-cluster",
-			 config->database, config->cluster ? "without" : "with");
+	bool made = rows_number(&rows), sharded = rows_number(&rows),
+	     replicated = rows_number(&rows);
+	site->replicated = replicated || site->hosts > site->shards;
+	if (made && sharded != !!config->cluster)
+		return error_set(err, EINVAL, "the database %s was made %s --clickhouse-cluster",
+				 config->database, sharded ? "with" : "without");
+	return !made || replicated == site->replicated ||
+	       error_set(err, EINVAL,
+			 "the database %s was made before the cluster had replicas, so its tables "
+			 "are not replicated",
+			 config->database);
 }
 
 static bool is_on_every_shard(struct clickhouse *ch, const struct site *site, const char *list,
@@ -286,6 +294,11 @@ static bool migrate(struct clickhouse *ch, struct site *site, struct record reco
 		if ((grown || tables[i].since > record.version) &&
 		    !create_table(ch, site, &tables[i], err))
 			return false;
+	// A right or a setting that retention lacks would otherwise show only when the disk is
+	// full.
+	if (!link_run(ch->setup, err, "ALTER TABLE `%s`.ids%s%s DROP PARTITION 0",
+		      ch->config.clickhouse.database, ch->local, ch->on_cluster))
+		return false;
 	SCOPED(buf_deinit) struct buf row = { 0 };
 	row_add_number(&row, SCHEMA_VERSION);
 	row_add_number(&row, site->hosts);
@@ -301,6 +314,6 @@ bool clickhouse_prepare(struct clickhouse *ch, struct error *err)
 	SCOPED(site_deinit) struct site site = { 0 };
 	struct record record;
 	return choose_settings(ch, &site, err) && count_hosts(ch, &site, err) &&
-	       check_shape(ch, err) && create_versions(ch, &site, err) &&
+	       check_shape(ch, &site, err) && create_versions(ch, &site, err) &&
 	       read_record(ch, &record, err) && migrate(ch, &site, record, err);
 }
