@@ -97,11 +97,14 @@ static bool start(struct alerts *alerts, const json_t *alert, const char *title,
 	what.name = name;
 	what.reason = reason;
 	uint64_t key = hash_bytes(name, strlen(name));
-	if (was_seen(alerts, key) ||
+	err->code = 0;
+	if (was_seen(alerts, key) || fleet_is_taking(alerts->fleet, name) ||
 	    store_named_range(alerts->store, name, &unused, &unused, err)) {
 		buf_printf(outcome, "already taken as %s", name);
 		return true;
 	}
+	if (err->code == EAGAIN) // The result could not be kept now.
+		return false;
 	if (!fleet_trigger(alerts->fleet, &what, NULL, NULL, err))
 		return false;
 	remember(alerts, key);

@@ -20,6 +20,7 @@ static struct trigger *take_complete(struct fleet *fleet, int64_t now)
 		struct trigger *trigger = fleet->triggers.items[i];
 		if (trigger_is_complete(fleet, trigger, now)) {
 			vec_remove(&fleet->triggers, i, 1);
+			relay_note_ended(fleet, trigger->id);
 			return trigger;
 		}
 	}
@@ -33,6 +34,8 @@ static void *keep_time(void *context)
 	for (int64_t next_sweep = 0; fleet->running || fleet->triggers.count;) {
 		int64_t now = clock_monotonic();
 		if (now >= next_sweep) {
+			pauses_forget_old(fleet, clock_wall());
+			uploads_forget_old(fleet, clock_wall());
 			polls_answer_due(fleet, now);
 			nodes_forget_old(fleet, now);
 			next_sweep = now + IDLE_TICK;
@@ -44,6 +47,7 @@ static void *keep_time(void *context)
 			trigger_finish(fleet, complete);
 			pthread_mutex_lock(&fleet->lock);
 			fleet->trigger_bytes -= bytes;
+			relay_tell(fleet, RELAY_TRIGGERS);
 			continue;
 		}
 		struct timespec wake =
@@ -56,7 +60,7 @@ static void *keep_time(void *context)
 static bool note_stored(void *context, struct profile *snapshot, struct error *err)
 {
 	(void)err;
-	fleet_note_snapshot(context, snapshot);
+	nodes_recall_snapshot(context, snapshot);
 	return true;
 }
 
@@ -75,6 +79,7 @@ struct fleet *fleet_create(struct store *store, size_t memory, struct error *err
 	struct fleet *fleet = mem_zeroed(1, sizeof(*fleet));
 	fleet->store = store;
 	fleet->memory = memory;
+	fleet->uploads = json_object();
 	fleet->began = clock_monotonic();
 	pthread_condattr_t monotonic;
 	pthread_condattr_init(&monotonic);
@@ -83,9 +88,11 @@ struct fleet *fleet_create(struct store *store, size_t memory, struct error *err
 	pthread_mutex_init(&fleet->lock, NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		strtab_add(&fleet->process_keys, keys[i], strlen(keys[i]));
-	recall_nodes(fleet);
+	bool shared = store_is_shared(store);
+	if (!shared)
+		recall_nodes(fleet);
 	fleet->running = true;
-	if (thread_start(&fleet->thread, "fleet", keep_time, fleet, err))
+	if ((shared ? relay_start(fleet, err) : pauses_refresh(fleet, err)) && thread_start(&fleet->thread, "fleet", keep_time, fleet, err))
 		return fleet;
 	fleet->running = false;
 	fleet_destroy(fleet);
@@ -108,7 +115,10 @@ void fleet_destroy(struct fleet *fleet)
 	if (!fleet)
 		return;
 	fleet_stop(fleet);
+	relay_destroy(fleet);
 	nodes_forget_old(fleet, INT64_MAX);
+	pause_list_deinit(&fleet->pauses);
+	json_decref(fleet->uploads);
 	map_deinit(&fleet->nodes);
 	map_deinit(&fleet->newest);
 	map_deinit(&fleet->polls);
@@ -123,11 +133,12 @@ struct fleet_status fleet_status(struct fleet *fleet)
 {
 	FLEET_LOCKED(fleet);
 	int64_t now = clock_monotonic();
-	struct fleet_status status = { .running = fleet->triggers.count,
+	struct fleet_status status = { .running = fleet->triggers.count, .pauses = fleet->pauses.count,
 				       .triggers = fleet->started,
 				       .unanswered = fleet->unanswered };
 	map_each(slot, &fleet->nodes) {
 		const struct node *node = slot_pointer(slot);
+		status.paused += node->paused && node_counts(fleet, node, now);
 		if (node_is_connected(node, now))
 			status.connected++;
 		else

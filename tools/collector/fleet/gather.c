@@ -11,6 +11,7 @@
 
 #define MAX_NOTICES 16 // Of one answer.
 #define HOSTS_PER_NOTICE 5
+#define TIME_TO_HEAR (3 * SECOND) // That a node has connected to another collector.
 
 static void stop_waiting(struct trigger *trigger, struct node *node)
 {
@@ -31,7 +32,8 @@ static void note_problem(struct fleet *fleet, struct trigger *trigger, const cha
 static const char *why_hopeless(const struct fleet *fleet, const struct trigger *trigger,
 				const struct node *node, int64_t now)
 {
-	if (!node_is_connected(node, now))
+	int64_t known = now - (fleet->relay ? TIME_TO_HEAR : 0);
+	if (known >= trigger->began && !node_is_connected(node, known))
 		vec_each(offered, &node->offered)
 			if (*offered == trigger)
 				return "not connected";
@@ -115,10 +117,10 @@ static bool merge_answer(struct fleet *fleet, struct trigger *trigger, const cha
 }
 
 static bool take_file(struct fleet *fleet, struct trigger *trigger, const char *host,
-		      const struct buf *file, struct error *err)
+		      const void *file, size_t size, struct error *err)
 {
 	SCOPED(profile_release)
-	struct profile *answer = snapshot_decode(file->data, file->size, STORE_MAX_DECODED, err);
+	struct profile *answer = snapshot_decode(file, size, STORE_MAX_DECODED, err);
 	if (!answer)
 		return error_wrap(err, "its snapshot cannot be read");
 	pthread_mutex_lock(&trigger->merge_lock);
@@ -127,8 +129,7 @@ static bool take_file(struct fleet *fleet, struct trigger *trigger, const char *
 	return ok;
 }
 
-bool fleet_answer(struct fleet *fleet, int64_t session, int64_t order, const struct buf *file,
-		  const char *refusal)
+bool trigger_take_answer(struct fleet *fleet, int64_t session, int64_t order, const void *file, size_t size, const char *refusal)
 {
 	char host[FLEET_MAX_HOST + 1];
 	struct trigger *trigger = begin_answer(fleet, session, order, host);
@@ -136,9 +137,18 @@ bool fleet_answer(struct fleet *fleet, int64_t session, int64_t order, const str
 		return false;
 	struct error err;
 	bool ok = refusal ? error_set(&err, EPROTO, "%s", refusal)
-			  : take_file(fleet, trigger, host, file, &err);
+			  : take_file(fleet, trigger, host, file, size, &err);
 	end_answer(fleet, trigger, host, ok ? NULL : err.text);
 	return true;
+}
+
+bool fleet_answer(struct fleet *fleet, int64_t session, int64_t order, const struct buf *file,
+		  const char *refusal, struct error *err)
+{
+	if (trigger_take_answer(fleet, session, order, file->data, file->size, refusal))
+		return true;
+	return fleet->relay ? relay_pass_answer(fleet, session, order, file, refusal, err)
+			    : error_set(err, ENOENT, FLEET_NOT_AWAITED);
 }
 
 static struct profile *make_result(struct trigger *trigger)

@@ -2,15 +2,49 @@
 #include "tools/collector/fleet/state.h"
 
 #include <ctype.h>
+#include <errno.h>
+
+#include "base/text.h"
 
 #define MAX_NODE_BYTES (64 * MIB)
 #define BYTES_PER_NODE 1024
 #define BYTES_PER_MEMBER 160 // Of a JSON object, beyond its texts.
 #define MAX_PROCESS_KEYS 256
+#define MAX_ADDRESSES 32
 
 static uint64_t hash_host(const char *host)
 {
 	return hash_bytes(host, strlen(host));
+}
+
+bool node_check_identity(json_t *labels, json_t *addresses, struct error *err)
+{
+	const char *key, *host = json_string_value(json_object_get(labels, "host"));
+	json_t *value;
+	if (!host || !*host || strlen(host) > FLEET_MAX_HOST || !text_is_clean(host, strlen(host)))
+		return error_set(err, EINVAL, "labels: host is printable text of up to %d bytes",
+				 FLEET_MAX_HOST);
+	if (json_object_size(labels) > PROFILE_MAX_LABELS ||
+	    json_array_size(addresses) > MAX_ADDRESSES)
+		return error_set(err, EINVAL, "there are at most %d labels and %d addresses",
+				 PROFILE_MAX_LABELS, MAX_ADDRESSES);
+	json_object_foreach(labels, key, value)
+		if (!json_is_string(value))
+			return error_set(err, EINVAL, "labels: %.64s is not text", key);
+	bool texts = json_is_array(addresses);
+	for (size_t i = 0; i < json_array_size(addresses); i++)
+		texts = texts && json_is_string(json_array_get(addresses, i));
+	return texts || error_set(err, EINVAL, "addresses: it is a list of texts");
+}
+
+static const char *look_up(void *labels, const char *key)
+{
+	return json_string_value(json_object_get(labels, key));
+}
+
+enum selector_verdict node_labels_test(json_t *labels, const struct selector *selector)
+{
+	return selector_test(selector, look_up, labels, false);
 }
 
 struct node *node_add(struct fleet *fleet, int64_t session, json_t *labels, json_t *addresses)
@@ -42,6 +76,7 @@ static void remove_node(struct fleet *fleet, struct node *node)
 	json_decref(node->labels);
 	json_decref(node->addresses);
 	vec_free(&node->offered);
+	map_deinit(&node->taken);
 	free(node);
 }
 
@@ -53,13 +88,17 @@ bool node_is_connected(const struct node *node, int64_t now)
 bool node_counts(const struct fleet *fleet, const struct node *node, int64_t now)
 {
 	return node_is_connected(node, now) ||
-	       (now - node->seen < FLEET_MEMORY_OF_NODES &&
+	       (now - FLEET_MEMORY_OF_NODES < node->seen &&
 		map_get_pointer(&fleet->newest, hash_host(node->host)) == node);
 }
 
-void node_note_alive(struct fleet *fleet, struct node *node, int64_t now)
+struct node *node_of_host(const struct fleet *fleet, const char *host)
 {
-	node->seen = now;
+	return map_get_pointer(&fleet->newest, hash_host(host));
+}
+
+void node_make_newest(struct fleet *fleet, struct node *node)
+{
 	map_put_pointer(&fleet->newest, hash_host(node->host), node);
 }
 
@@ -76,53 +115,75 @@ void nodes_forget_old(struct fleet *fleet, int64_t now)
 	vec_free(&old);
 }
 
+void nodes_note_process_key(struct fleet *fleet, const char *key)
+{
+	if (fleet->process_keys.entries.count < MAX_PROCESS_KEYS && strcmp(key, "host") != 0)
+		strtab_add(&fleet->process_keys, key, strlen(key));
+}
+
 static void note_process_keys(struct fleet *fleet, const struct profile *snapshot)
 {
 	vec_each(process, &snapshot->processes) {
 		size_t count;
 		const struct profile_label *labels =
 			profile_labels(snapshot, process->labels, &count);
-		for (size_t i = 0;
-		     i < count && fleet->process_keys.entries.count < MAX_PROCESS_KEYS; i++) {
-			const char *key = profile_text(snapshot, labels[i].key);
-			if (strcmp(key, "host") != 0)
-				strtab_add(&fleet->process_keys, key, strlen(key));
-		}
+		for (size_t i = 0; i < count; i++)
+			nodes_note_process_key(fleet, profile_text(snapshot, labels[i].key));
 	}
 }
 
-void fleet_note_snapshot(struct fleet *fleet, const struct profile *snapshot)
+static void note_snapshot(struct fleet *fleet, const struct profile *snapshot, json_t *quality, int64_t arrival)
 {
 	const char *host = profile_label_value(snapshot, snapshot->labels, "host");
 	if (snapshot->kind != PROFILE_REGULAR || !host || strlen(host) > FLEET_MAX_HOST)
 		return;
 	FLEET_LOCKED(fleet);
 	note_process_keys(fleet, snapshot);
-	struct node *node = map_get_pointer(&fleet->newest, hash_host(host));
-	if (node) {
-		node->seen = clock_monotonic();
-		return;
+	uploads_note(fleet, host, snapshot, quality, arrival);
+	struct node *node = node_of_host(fleet, host);
+	if (!node) {
+		size_t count;
+		const struct profile_label *labels = profile_labels(snapshot, snapshot->labels, &count);
+		json_t *object = json_object();
+		for (size_t i = 0; i < count; i++)
+			json_object_set_new_nocheck(
+				object, profile_text(snapshot, labels[i].key),
+				json_string_nocheck(profile_text(snapshot, labels[i].value)));
+		if (!(node = node_add(fleet, fleet_random_id(), object, json_array())))
+			return;
+		relay_tell(fleet, RELAY_NODES);
 	}
-	size_t count;
-	const struct profile_label *labels = profile_labels(snapshot, snapshot->labels, &count);
-	json_t *object = json_object();
-	for (size_t i = 0; i < count; i++)
-		json_object_set_new_nocheck(
-			object, profile_text(snapshot, labels[i].key),
-			json_string_nocheck(profile_text(snapshot, labels[i].value)));
-	node_add(fleet, fleet_random_id(), object, json_array());
+	node->seen = clock_monotonic() - (clock_wall() - arrival);
+	node->here |= !node->polled;
+}
+
+void fleet_note_snapshot(struct fleet *fleet, const struct profile *snapshot)
+{
+	json_auto_t *quality = uploads_assess(snapshot);
+	note_snapshot(fleet, snapshot, quality, clock_wall());
+}
+
+void nodes_recall_snapshot(struct fleet *fleet, const struct profile *snapshot)
+{
+	int64_t now = clock_wall();
+	note_snapshot(fleet, snapshot, NULL, MIN(snapshot->end, now));
+}
+
+bool nodes_have_label(const struct fleet *fleet, const char *key)
+{
+	map_each(slot, &fleet->nodes) {
+		const struct node *node = slot_pointer(slot);
+		if (json_object_get(node->labels, key))
+			return true;
+	}
+	return false;
 }
 
 enum fleet_label nodes_label_kind(const struct fleet *fleet, const char *key)
 {
 	if (strtab_find(&fleet->process_keys, key, strlen(key), &(uint32_t){ 0 }))
 		return FLEET_PROCESS_LABEL;
-	map_each(slot, &fleet->nodes) {
-		const struct node *node = slot_pointer(slot);
-		if (json_object_get(node->labels, key))
-			return FLEET_NODE_LABEL;
-	}
-	return FLEET_UNKNOWN_LABEL;
+	return nodes_have_label(fleet, key) ? FLEET_NODE_LABEL : FLEET_UNKNOWN_LABEL;
 }
 
 enum fleet_label fleet_label_kind(struct fleet *fleet, const char *key)

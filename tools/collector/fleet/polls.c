@@ -3,6 +3,7 @@
 #include "tools/collector/fleet/state.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #include "base/text.h"
 #include "tools/collector/json.h"
@@ -10,9 +11,50 @@
 #define MAX_WAIT MINUTE
 #define TIME_TO_POLL_AGAIN (10 * SECOND)
 #define TIME_TO_RECONNECT SECOND
-#define MAX_ADDRESSES 32
+#define MAX_TAKEN 1024
 
-static void write_orders(struct node *node, struct server_reply *reply)
+struct stamp {
+	char text[PAUSE_STAMP_BYTES];
+};
+
+static struct stamp stamp_of(const struct pause *pause)
+{
+	struct stamp stamp = { "" };
+	if (pause)
+		snprintf(stamp.text, sizeof(stamp.text), "%s-%" PRId64, pause->id, pause->since);
+	return stamp;
+}
+
+static bool pause_differs(const struct fleet *fleet, struct node *node)
+{
+	return node->can_pause && strcmp(node->stamp, stamp_of(pause_of(fleet, node)).text) != 0;
+}
+
+// Another collector may have told it of a change that this one has yet to read.
+static bool has_pause_news(const struct fleet *fleet, struct node *node)
+{
+	return (!fleet->relay || fleet->pauses_read > node->polled) && pause_differs(fleet, node);
+}
+
+static bool has_news(const struct fleet *fleet, struct node *node)
+{
+	return node->offered.count || relay_write_orders(fleet, node, NULL) || has_pause_news(fleet, node);
+}
+
+static void write_pause(const struct pause *pause, struct buf *out)
+{
+	buf_puts(out, pause ? ",\"pause\":{" : ",\"pause\":null");
+	if (!pause)
+		return;
+	json_text(out, "stamp", stamp_of(pause).text);
+	json_text(out, "reason", pause->reason);
+	int64_t left = pause->until - clock_wall();
+	if (pause->until != INT64_MAX)
+		json_whole(out, "left", MAX(left, 0));
+	buf_puts(out, "}");
+}
+
+static void write_orders(const struct fleet *fleet, struct node *node, struct server_reply *reply)
 {
 	reply->content_type = JSON_TYPE;
 	buf_puts(&reply->body, "{\"orders\":[");
@@ -20,7 +62,11 @@ static void write_orders(struct node *node, struct server_reply *reply)
 		json_next(&reply->body);
 		buf_puts(&reply->body, (*trigger)->order);
 	}
-	buf_puts(&reply->body, "]}\n");
+	relay_write_orders(fleet, node, &reply->body);
+	buf_puts(&reply->body, "]");
+	if (has_pause_news(fleet, node))
+		write_pause(pause_of(fleet, node), &reply->body);
+	buf_puts(&reply->body, "}\n");
 	node->due = clock_monotonic() + TIME_TO_POLL_AGAIN;
 }
 
@@ -35,7 +81,7 @@ static void answer_held(struct fleet *fleet, struct node *node)
 {
 	if (!node->poll)
 		return;
-	write_orders(node, node->poll_reply);
+	write_orders(fleet, node, node->poll_reply);
 	release(fleet, node);
 }
 
@@ -52,11 +98,27 @@ void poll_withdraw(struct node *node, int64_t order)
 			vec_remove(&node->offered, i, 1);
 }
 
+void poll_confirm(struct node *node, const json_t *taken)
+{
+	map_deinit(&node->taken);
+	for (size_t i = 0; i < MIN(json_array_size(taken), MAX_TAKEN); i++)
+		map_put(&node->taken, (uint64_t)json_integer_value(json_array_get(taken, i)), 1);
+	for (size_t i = node->offered.count; i--;)
+		if (map_get(&node->taken, (uint64_t)node->offered.items[i]->id))
+			vec_remove(&node->offered, i, 1);
+}
+
+void poll_move_away(struct fleet *fleet, struct node *node, int64_t due)
+{
+	answer_held(fleet, node);
+	node->due = due;
+}
+
 void polls_answer_due(struct fleet *fleet, int64_t now)
 {
 	map_each(slot, &fleet->nodes) {
 		struct node *node = slot_pointer(slot);
-		if (node->due <= now)
+		if (node->poll && (node->due <= now || has_news(fleet, node)))
 			answer_held(fleet, node);
 	}
 }
@@ -70,26 +132,27 @@ void fleet_abandon_poll(struct fleet *fleet, const struct server_request *reques
 	server_reply_line(node->poll_reply, 503, "the collector is stopping");
 	node->due = clock_monotonic() + TIME_TO_RECONNECT;
 	release(fleet, node);
+	relay_tell(fleet, RELAY_NODES);
 }
 
-static bool check_identity(json_t *labels, json_t *addresses, struct error *err)
+// Other collectors hear at once of what would change their choice of nodes.
+static void note_poll(struct fleet *fleet, struct node *node, const json_t *poll, int64_t now)
 {
-	const char *key, *host = json_string_value(json_object_get(labels, "host"));
-	json_t *value;
-	if (!host || !*host || strlen(host) > FLEET_MAX_HOST || !text_is_clean(host, strlen(host)))
-		return error_set(err, EINVAL, "labels: host is printable text of up to %d bytes",
-				 FLEET_MAX_HOST);
-	if (json_object_size(labels) > PROFILE_MAX_LABELS ||
-	    json_array_size(addresses) > MAX_ADDRESSES)
-		return error_set(err, EINVAL, "there are at most %d labels and %d addresses",
-				 PROFILE_MAX_LABELS, MAX_ADDRESSES);
-	json_object_foreach(labels, key, value)
-		if (!json_is_string(value))
-			return error_set(err, EINVAL, "labels: %.64s is not text", key);
-	bool texts = json_is_array(addresses);
-	for (size_t i = 0; i < json_array_size(addresses); i++)
-		texts = texts && json_is_string(json_array_get(addresses, i));
-	return texts || error_set(err, EINVAL, "addresses: it is a list of texts");
+	bool paused = json_is_true(json_object_get(poll, "paused"));
+	if (!node->here || !node_is_connected(node, now) || paused != node->paused)
+		relay_tell(fleet, RELAY_NODES);
+	node->here = true;
+	node->seen = node->polled = now;
+	node->number = member_number(poll, "number");
+	node->paused = paused;
+	node->can_pause = json_is_string(json_object_get(poll, "pause"));
+	text_copy(node->stamp, sizeof(node->stamp), member_text(poll, "pause"));
+	const char *version = member_text(poll, "version");
+	text_copy(node->version, sizeof(node->version), strlen(version) < sizeof(node->version) ? version : "");
+	poll_confirm(node, json_object_get(poll, "taken"));
+	node_make_newest(fleet, node);
+	if (pause_differs(fleet, node) && !has_pause_news(fleet, node))
+		relay_tell(fleet, RELAY_DOUBT);
 }
 
 bool fleet_poll(struct fleet *fleet, const struct server_request *request,
@@ -104,7 +167,7 @@ bool fleet_poll(struct fleet *fleet, const struct server_request *request,
 				    &session, "wait", &wait, "labels", &labels, "addresses",
 				    &addresses, "taken", &taken) < 0)
 		return error_set(err, EINVAL, "not an agent's poll: %s", problem.text);
-	if (!check_identity(labels, addresses, err))
+	if (!node_check_identity(labels, addresses, err))
 		return false;
 
 	FLEET_LOCKED(fleet);
@@ -113,12 +176,10 @@ bool fleet_poll(struct fleet *fleet, const struct server_request *request,
 	if (!node &&
 	    !(node = node_add(fleet, session, json_deep_copy(labels), json_deep_copy(addresses))))
 		return error_set(err, EAGAIN, "the collector has no room for more nodes");
-	node_note_alive(fleet, node, now);
 	answer_held(fleet, node); // One that the agent gave up on, which a proxy kept open.
-	for (size_t i = 0; i < MIN(json_array_size(taken), FLEET_MAX_TRIGGERS); i++)
-		poll_withdraw(node, json_integer_value(json_array_get(taken, i)));
-	if (node->offered.count || wait <= 0) {
-		write_orders(node, reply);
+	note_poll(fleet, node, poll, now);
+	if (wait <= 0 || has_news(fleet, node)) {
+		write_orders(fleet, node, reply);
 		return true;
 	}
 	server_defer(request);

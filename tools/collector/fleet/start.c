@@ -13,7 +13,7 @@
 #define MAX_AHEAD HOUR
 #define TIME_TO_RETURN (40 * SECOND) // For agents that backed off while the collector was away.
 
-static bool read_duration(const char *name, const char *text, int64_t most, int64_t *value,
+bool fleet_read_duration(const char *name, const char *text, int64_t most, int64_t *value,
 			  struct error *err)
 {
 	if (text && !units_parse_duration(text, value, err))
@@ -29,7 +29,7 @@ static bool read_time(const char *name, const char *text, int64_t now, int64_t *
 	return !text || query_parse_time(text, now, time, err) || error_wrap(err, "%s", name);
 }
 
-static bool check_text(const char *name, const char *text, size_t most, struct error *err)
+bool fleet_check_text(const char *name, const char *text, size_t most, struct error *err)
 {
 	return !text || (strlen(text) <= most && text_is_clean(text, strlen(text))) ||
 	       error_set(err, EINVAL, "%s: it is printable UTF-8 of at most %zu bytes", name, most);
@@ -40,13 +40,13 @@ static bool read_request(const struct fleet_request *what, int64_t *patience, st
 {
 	int64_t now = clock_wall(), since = 0, until = now, ahead = 0, timeout = DEFAULT_TIMEOUT,
 		unused = 1;
-	if (!read_duration("last", what->last, 3650 * DAY, &unused, err) ||
-	    !read_duration("for", what->forward, MAX_AHEAD, &ahead, err) ||
-	    !read_duration("timeout", what->timeout, MAX_TIMEOUT, &timeout, err) ||
+	if (!fleet_read_duration("last", what->last, 3650 * DAY, &unused, err) ||
+	    !fleet_read_duration("for", what->forward, MAX_AHEAD, &ahead, err) ||
+	    !fleet_read_duration("timeout", what->timeout, MAX_TIMEOUT, &timeout, err) ||
 	    !read_time("since", what->since, now, &since, err) ||
 	    !read_time("until", what->until, now, &until, err) ||
-	    !check_text("name", what->name, FLEET_MAX_NAME, err) ||
-	    !check_text("reason", what->reason, FLEET_MAX_REASON, err))
+	    !fleet_check_text("name", what->name, FLEET_MAX_NAME, err) ||
+	    !fleet_check_text("reason", what->reason, FLEET_MAX_REASON, err))
 		return false;
 	if (what->frequency && !(units_parse_integer(what->frequency, &unused, err) && unused > 0))
 		return error_set(err, EINVAL, "frequency: \"%.64s\" is not a number above 0",
@@ -138,9 +138,7 @@ static bool choose(struct fleet *fleet, struct choice *choice, int64_t now, stru
 		enum selector_verdict verdict =
 			selector_test(choice->selector, look_up, choice, true);
 		if (verdict == SELECTOR_TOO_COSTLY)
-			return error_set(
-				err, EINVAL,
-				"selector: a regular expression takes too many steps; simplify it");
+			return error_set(err, EINVAL, FLEET_TOO_COSTLY);
 		if (verdict == SELECTOR_YES)
 			vec_push(&choice->chosen, node);
 	}
@@ -188,6 +186,7 @@ bool fleet_trigger(struct fleet *fleet, const struct fleet_request *what,
 
 	struct trigger *trigger = mem_zeroed(1, sizeof(*trigger));
 	*trigger = (struct trigger){ .id = id,
+				     .began = now,
 				     .deadline = now + patience,
 				     .order = write_order(what, id, patience),
 				     .name = what->name ? mem_string(what->name) : invent_name(id),
@@ -205,6 +204,7 @@ bool fleet_trigger(struct fleet *fleet, const struct fleet_request *what,
 		server_defer(request);
 	vec_push(&fleet->triggers, trigger);
 	fleet->started++;
+	relay_tell(fleet, RELAY_TRIGGERS);
 	pthread_cond_signal(&fleet->changed);
 	return true;
 }
