@@ -20,20 +20,31 @@ class Node:
             "labels": {"host": host, **labels},
             "addresses": list(addresses),
         }
-        self.connection = http.client.HTTPConnection("127.0.0.1", collector.port, timeout=60)
         self.taken, self.orders, self.thread = [], [], None
+        self.connection, self.number, self.reply = None, 0, None
+        self.move_to(collector)
         self.poll(wait=0)
 
+    def move_to(self, collector):
+        """As a load balancer would have it."""
+        if self.connection:
+            self.connection.close()
+        self.collector = collector
+        self.connection = http.client.HTTPConnection("127.0.0.1", collector.port, timeout=60)
+
     def begin_poll(self, wait=50 * SECOND):
-        body = json.dumps({**self.identity, "wait": wait, "taken": self.taken})
+        self.number += 1
+        state = {"number": self.number, "wait": wait, "taken": self.taken}
+        body = json.dumps(self.identity | state)
         self.connection.request("POST", "/api/v1/uplink/poll", body)
 
     def end_poll(self):
         reply = self.connection.getresponse()
         if reply.status != 200:
             raise ConnectionError(reply.read())
-        orders = json.load(reply)["orders"]
-        self.taken = [order["id"] for order in orders]
+        self.reply = json.load(reply)
+        orders = self.reply["orders"]
+        self.taken = self.taken[-500:] + [order["id"] for order in orders]
         self.orders += orders
         return orders
 

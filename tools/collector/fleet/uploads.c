@@ -107,15 +107,18 @@ void uploads_note(struct fleet *fleet, const char *host, const struct profile *s
 		  json_t *quality, int64_t now)
 {
 	json_t *old = json_object_get(fleet->uploads, host);
-	json_auto_t *record = json_pack("{s:I}", "last", (json_int_t)now);
+	json_int_t id = (json_int_t)(hash_bytes(snapshot->id, sizeof(snapshot->id)) >> 1);
+	json_auto_t *record = json_pack("{s:I, s:I}", "last", (json_int_t)now, "id", id);
 	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++) {
-		const char *text = profile_label_value(snapshot, snapshot->attributes, attributes[i]);
+		const char *text =
+			profile_label_value(snapshot, snapshot->attributes, attributes[i]);
 		json_object_set_new(record, attributes[i], json_string(text ? text : ""));
 	}
 	SCOPED(mem_release) char *current = period_key(now), *earlier = period_key(now - PERIOD);
 	json_t *sum = json_object();
 	add_quality(sum, json_object_get(old, current));
-	add_quality(sum, quality);
+	if (id != member_number(old, "id")) // Or else it is being sent again.
+		add_quality(sum, quality);
 	json_object_set_new(record, current, sum);
 	json_object_set(record, earlier, json_object_get(old, earlier));
 
@@ -133,7 +136,8 @@ void uploads_forget_old(struct fleet *fleet, int64_t now)
 	const char *host;
 	json_t *record;
 	void *next;
-	json_object_foreach_safe(fleet->uploads, next, host, record) {
+	json_object_foreach_safe(fleet->uploads, next, host, record)
+	{
 		if (now - member_number(record, "last") < FLEET_MEMORY_OF_NODES)
 			continue;
 		fleet->upload_bytes -= (size_t)member_number(record, "bytes");
