@@ -201,8 +201,7 @@ static void print_node(const json_t *node, int host_width, long long now)
 {
 	const json_t *quality = json_object_get(node, "quality");
 	SCOPED(buf_deinit)
-	struct buf host = { 0 },
-		   version = { 0 }, kernel = { 0 }, missing = { 0 };
+	struct buf host = { 0 }, version = { 0 }, kernel = { 0 }, missing = { 0 };
 	append_text(&host, node, "host", "-");
 	append_text(&version, node, "version", "-");
 	append_text(&kernel, node, "kernel", "-");

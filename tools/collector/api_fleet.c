@@ -103,15 +103,19 @@ static bool list_nodes(struct query *query, struct server_reply *reply, struct e
 {
 	int64_t limit = 1000;
 	return query_count(query, "limit", MAX_LISTED_NODES, &limit, err) &&
-	       fleet_list_nodes(query->collector->fleet, query->view.selector, limit, &reply->body, err);
+	       fleet_list_nodes(query->collector->fleet, query->view.selector, limit, &reply->body,
+				err);
 }
 
-static void api_nodes(void *context, const struct server_request *request, struct server_reply *reply)
+static void api_nodes(void *context, const struct server_request *request,
+		      struct server_reply *reply)
 {
-	query_serve(context, request, reply, (const char *[]){ "select", "limit", NULL }, list_nodes);
+	query_serve(context, request, reply, (const char *[]){ "select", "limit", NULL },
+		    list_nodes);
 }
 
-static void api_pauses(void *context, const struct server_request *request, struct server_reply *reply)
+static void api_pauses(void *context, const struct server_request *request,
+		       struct server_reply *reply)
 {
 	struct collector *collector = context;
 	struct error err;
@@ -121,12 +125,14 @@ static void api_pauses(void *context, const struct server_request *request, stru
 		query_fail(request, reply, &err);
 }
 
-static void api_pause(void *context, const struct server_request *request, struct server_reply *reply)
+static void api_pause(void *context, const struct server_request *request,
+		      struct server_reply *reply)
 {
 	struct collector *collector = context;
 	struct error err;
 	reply->content_type = JSON_TYPE;
-	if (!query_check_names(request, (const char *[]){ "select", "reason", "for", NULL }, &err) ||
+	if (!query_check_names(request, (const char *[]){ "select", "reason", "for", NULL },
+			       &err) ||
 	    !fleet_pause(collector->fleet, given(request, "select"), given(request, "reason"),
 			 given(request, "for"), &reply->body, &err))
 		query_fail(request, reply, &err);
@@ -138,10 +144,12 @@ static bool check_one_choice(const char *id, const char *select, const char *all
 	       error_set(err, EINVAL, "give one of id, select and all=true");
 }
 
-static void api_resume(void *context, const struct server_request *request, struct server_reply *reply)
+static void api_resume(void *context, const struct server_request *request,
+		       struct server_reply *reply)
 {
 	struct collector *collector = context;
-	const char *id = given(request, "id"), *select = given(request, "select"), *all = given(request, "all");
+	const char *id = given(request, "id"), *select = given(request, "select"),
+		   *all = given(request, "all");
 	struct error err;
 	reply->content_type = JSON_TYPE;
 	if (!query_check_names(request, (const char *[]){ "id", "select", "all", NULL }, &err) ||

@@ -1,5 +1,6 @@
-// The agents that are connected or were lately, the triggers that wait for them, and pauses. Where collectors share a store, each sees the
-// whole fleet. Any thread may call these. docs/fleet.md describes what passes between the collector and an agent.
+// The agents that are connected or were lately, the triggers that wait for them, and pauses. Where
+// collectors share a store, each sees the whole fleet. Any thread may call these. docs/fleet.md
+// describes what passes between the collector and an agent.
 #pragma once
 
 #include "base/clock.h"
@@ -28,7 +29,8 @@ bool fleet_poll(struct fleet *fleet, const struct server_request *request,
 		struct server_reply *reply, struct error *err);
 void fleet_abandon_poll(struct fleet *fleet, const struct server_request *request);
 
-// An agent's answer to an order: a .snap file, or else `refusal`. err->code is ENOENT if it is not awaited, or EAGAIN.
+// An agent's answer to an order: a .snap file, or else `refusal`. err->code is ENOENT if it is not
+// awaited, or EAGAIN.
 bool fleet_answer(struct fleet *fleet, int64_t session, int64_t order, const struct buf *file,
 		  const char *refusal, struct error *err);
 

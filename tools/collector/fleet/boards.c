@@ -43,7 +43,8 @@ static void compose(struct fleet *fleet, struct buf *out)
 	buf_puts(out, "],\"parcels\":[");
 	vec_each(parcel, &relay->sent) {
 		json_next(out);
-		buf_printf(out, "{\"to\":%" PRId64 ",\"number\":%" PRId64 "}", parcel->to, parcel->number);
+		buf_printf(out, "{\"to\":%" PRId64 ",\"number\":%" PRId64 "}", parcel->to,
+			   parcel->number);
 	}
 	buf_puts(out, "]}");
 }
@@ -53,7 +54,8 @@ bool board_write(struct fleet *fleet, struct error *err)
 	SCOPED(buf_deinit) struct buf board = { 0 };
 	SCOPED(mem_release) char *key = mem_printf("%" PRId64, fleet->relay->id);
 	compose(fleet, &board);
-	if (!board.size || relay_put(fleet, TOPIC, key, board.data, board.size, FLEET_MEMORY_OF_NODES, err))
+	if (!board.size ||
+	    relay_put(fleet, TOPIC, key, board.data, board.size, FLEET_MEMORY_OF_NODES, err))
 		return true;
 	FLEET_LOCKED(fleet);
 	fleet->relay->board_stale = true;
@@ -83,13 +85,16 @@ static void take_orders(struct fleet *fleet, struct peer *peer, const json_t *li
 	SCOPED(order_list_deinit) order_list orders = { 0 };
 	SCOPED(map_deinit) struct map running = { 0 };
 	for (size_t i = 0; i < MIN(json_array_size(list), FLEET_MAX_TRIGGERS); i++) {
-		const json_t *item = json_array_get(list, i), *sessions = json_object_get(item, "sessions");
+		const json_t *item = json_array_get(list, i),
+			     *sessions = json_object_get(item, "sessions");
 		struct order *order = mem_zeroed(1, sizeof(*order));
-		*order = (struct order){ member_number(item, "id"), written + member_span(item, "left"),
+		*order = (struct order){ member_number(item, "id"),
+					 written + member_span(item, "left"),
 					 mem_string(member_text(item, "order")),
 					 mem_string(member_text(item, "name")) };
 		for (size_t at = 0; at < json_array_size(sessions); at++)
-			map_put(&order->sessions, (uint64_t)json_integer_value(json_array_get(sessions, at)), 1);
+			map_put(&order->sessions,
+				(uint64_t)json_integer_value(json_array_get(sessions, at)), 1);
 		map_put(&running, (uint64_t)order->id, 1);
 		vec_push(&orders, order);
 	}
@@ -104,7 +109,8 @@ static void take_orders(struct fleet *fleet, struct peer *peer, const json_t *li
 		polls_answer_due(fleet, clock_monotonic());
 }
 
-static bool take_parcels(struct fleet *fleet, struct peer *peer, const json_t *list, struct error *err)
+static bool take_parcels(struct fleet *fleet, struct peer *peer, const json_t *list,
+			 struct error *err)
 {
 	for (size_t i = 0; i < json_array_size(list); i++) {
 		const json_t *item = json_array_get(list, i);
@@ -158,7 +164,8 @@ static bool take_board(void *context, const struct store_note *note, struct erro
 		int64_t written = reading->began - MIN(MAX(age, 0), DAY);
 		take_orders(fleet, peer, json_object_get(board, "orders"), written);
 		if (!take_parcels(fleet, peer, json_object_get(board, "parcels"), err) ||
-		    (member_number(board, "roster") != peer->roster && !roster_read(fleet, peer, written, err)))
+		    (member_number(board, "roster") != peer->roster &&
+		     !roster_read(fleet, peer, written, err)))
 			return false;
 		peer->roster = member_number(board, "roster");
 	}
@@ -172,7 +179,8 @@ static struct reading begin_reading(struct fleet *fleet)
 	struct relay *relay = fleet->relay;
 	int64_t now = clock_monotonic();
 	relay->wants_boards = false;
-	return (struct reading){ fleet, now, relay->read_at && now - relay->read_at < ROSTER_PERIOD };
+	return (struct reading){ fleet, now,
+				 relay->read_at && now - relay->read_at < ROSTER_PERIOD };
 }
 
 bool boards_read(struct fleet *fleet, struct error *err)
@@ -199,7 +207,8 @@ size_t relay_write_orders(const struct fleet *fleet, const struct node *node, st
 		vec_each(at, &(*peer)->orders) {
 			const struct order *order = *at;
 			if (!map_get(&order->sessions, (uint64_t)node->session) ||
-			    map_get(&node->taken, (uint64_t)order->id) || clock_monotonic() >= order->deadline)
+			    map_get(&node->taken, (uint64_t)order->id) ||
+			    clock_monotonic() >= order->deadline)
 				continue;
 			count++;
 			if (out) {
@@ -216,7 +225,8 @@ bool fleet_is_taking(struct fleet *fleet, const char *name)
 	FLEET_LOCKED(fleet);
 	vec_each(peer, &fleet->peers)
 		vec_each(order, &(*peer)->orders)
-			if (strcmp((*order)->name, name) == 0 && clock_monotonic() < (*order)->deadline)
+			if (strcmp((*order)->name, name) == 0 &&
+			    clock_monotonic() < (*order)->deadline)
 				return true;
 	return false;
 }

@@ -92,7 +92,8 @@ struct fleet *fleet_create(struct store *store, size_t memory, struct error *err
 	if (!shared)
 		recall_nodes(fleet);
 	fleet->running = true;
-	if ((shared ? relay_start(fleet, err) : pauses_refresh(fleet, err)) && thread_start(&fleet->thread, "fleet", keep_time, fleet, err))
+	if ((shared ? relay_start(fleet, err) : pauses_refresh(fleet, err)) &&
+	    thread_start(&fleet->thread, "fleet", keep_time, fleet, err))
 		return fleet;
 	fleet->running = false;
 	fleet_destroy(fleet);
@@ -133,7 +134,8 @@ struct fleet_status fleet_status(struct fleet *fleet)
 {
 	FLEET_LOCKED(fleet);
 	int64_t now = clock_monotonic();
-	struct fleet_status status = { .running = fleet->triggers.count, .pauses = fleet->pauses.count,
+	struct fleet_status status = { .running = fleet->triggers.count,
+				       .pauses = fleet->pauses.count,
 				       .triggers = fleet->started,
 				       .unanswered = fleet->unanswered };
 	map_each(slot, &fleet->nodes) {

@@ -129,7 +129,8 @@ static bool take_file(struct fleet *fleet, struct trigger *trigger, const char *
 	return ok;
 }
 
-bool trigger_take_answer(struct fleet *fleet, int64_t session, int64_t order, const void *file, size_t size, const char *refusal)
+bool trigger_take_answer(struct fleet *fleet, int64_t session, int64_t order, const void *file,
+			 size_t size, const char *refusal)
 {
 	char host[FLEET_MAX_HOST + 1];
 	struct trigger *trigger = begin_answer(fleet, session, order, host);

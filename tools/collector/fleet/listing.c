@@ -38,9 +38,10 @@ static void copy_nodes(struct fleet *fleet, struct listing *listing, int64_t wal
 		if (!node_counts(fleet, node, now))
 			continue;
 		const struct pause *pause = pause_of(fleet, node);
-		struct listed copy = { json_incref(node->labels), json_incref(node->addresses),
-				       node->host, node->seen - now + wall,
-				       node_is_connected(node, now), node->paused };
+		struct listed copy = {
+			json_incref(node->labels), json_incref(node->addresses), node->host,
+			node->seen - now + wall,   node_is_connected(node, now), node->paused
+		};
 		text_copy(copy.version, sizeof(copy.version), node->version);
 		text_copy(copy.pause, sizeof(copy.pause), pause ? pause->id : "");
 		vec_push(&listing->nodes, copy);
@@ -73,7 +74,8 @@ static void write_identity(const struct listed *node, struct buf *out)
 	buf_puts(out, "]");
 }
 
-static void write_node(const struct listed *node, const json_t *sources, int64_t now, struct buf *out)
+static void write_node(const struct listed *node, const json_t *sources, int64_t now,
+		       struct buf *out)
 {
 	struct uploads uploads = uploads_add_up(sources, node->host, now);
 	const json_t *latest = uploads.latest;

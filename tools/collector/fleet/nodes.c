@@ -132,7 +132,8 @@ static void note_process_keys(struct fleet *fleet, const struct profile *snapsho
 	}
 }
 
-static void note_snapshot(struct fleet *fleet, const struct profile *snapshot, json_t *quality, int64_t arrival)
+static void note_snapshot(struct fleet *fleet, const struct profile *snapshot, json_t *quality,
+			  int64_t arrival)
 {
 	const char *host = profile_label_value(snapshot, snapshot->labels, "host");
 	if (snapshot->kind != PROFILE_REGULAR || !host || strlen(host) > FLEET_MAX_HOST)
@@ -143,7 +144,8 @@ static void note_snapshot(struct fleet *fleet, const struct profile *snapshot, j
 	struct node *node = node_of_host(fleet, host);
 	if (!node) {
 		size_t count;
-		const struct profile_label *labels = profile_labels(snapshot, snapshot->labels, &count);
+		const struct profile_label *labels =
+			profile_labels(snapshot, snapshot->labels, &count);
 		json_t *object = json_object();
 		for (size_t i = 0; i < count; i++)
 			json_object_set_new_nocheck(

@@ -31,7 +31,8 @@ static bool find_owner(const struct fleet *fleet, int64_t session, int64_t id, i
 		vec_each(order, &(*peer)->orders) {
 			if ((*order)->id != id)
 				continue;
-			if (map_get(&(*order)->sessions, (uint64_t)session) && clock_monotonic() < (*order)->deadline)
+			if (map_get(&(*order)->sessions, (uint64_t)session) &&
+			    clock_monotonic() < (*order)->deadline)
 				*owner = (*peer)->id;
 			return true;
 		}
@@ -46,7 +47,8 @@ static bool find_owner(const struct fleet *fleet, int64_t session, int64_t id, i
 }
 
 // An agent can be quicker than this collector's next look at the boards.
-static bool await_owner(struct fleet *fleet, int64_t session, int64_t order, int64_t *owner, struct error *err)
+static bool await_owner(struct fleet *fleet, int64_t session, int64_t order, int64_t *owner,
+			struct error *err)
 {
 	struct relay *relay = fleet->relay;
 	int64_t came = clock_monotonic();
@@ -54,8 +56,10 @@ static bool await_owner(struct fleet *fleet, int64_t session, int64_t order, int
 	while (!find_owner(fleet, session, order, owner) && relay->read_at < came) {
 		relay->wants_boards = true;
 		pthread_cond_signal(&relay->wake);
-		if (pthread_cond_clockwait(&relay->boards_read, &fleet->lock, CLOCK_MONOTONIC, &deadline))
-			return error_set(err, EAGAIN, "this collector cannot hear from the others now");
+		if (pthread_cond_clockwait(&relay->boards_read, &fleet->lock, CLOCK_MONOTONIC,
+					   &deadline))
+			return error_set(err, EAGAIN,
+					 "this collector cannot hear from the others now");
 	}
 	return *owner || error_set(err, ENOENT, FLEET_NOT_AWAITED);
 }
@@ -80,7 +84,8 @@ bool relay_pass_answer(struct fleet *fleet, int64_t session, int64_t order, cons
 	FLEET_LOCKED(fleet);
 	if (!await_owner(fleet, session, order, &owner, err))
 		return false;
-	struct head head = { htole64((uint64_t)session), htole64((uint64_t)order), htole64(refusal != NULL), htole64(size) };
+	struct head head = { htole64((uint64_t)session), htole64((uint64_t)order),
+			     htole64(refusal != NULL), htole64(size) };
 	if (relay->outbox_bytes + sizeof(head) + size > MAX_OUTBOX_BYTES)
 		return error_set(err, EAGAIN, "too many answers are waiting to be passed on");
 	struct parcel *parcel = open_parcel(relay, owner, sizeof(head) + size);
@@ -111,9 +116,11 @@ bool parcels_write(struct fleet *fleet, struct error *err)
 	vec_each(parcel, &parcels) {
 		struct buf *answers = &parcel->answers;
 		SCOPED(mem_release) char *topic = topic_of(relay->id, ++relay->last_number);
-		ok = ok && relay_put(fleet, topic, "parcel", answers->data, answers->size, FLEET_MEMORY_OF_NODES, err);
+		ok = ok && relay_put(fleet, topic, "parcel", answers->data, answers->size,
+				     FLEET_MEMORY_OF_NODES, err);
 		if (ok)
-			vec_push(&relay->sent, (struct parcel){ parcel->to, relay->last_number, now });
+			vec_push(&relay->sent,
+				 (struct parcel){ parcel->to, relay->last_number, now });
 		FLEET_LOCKED(fleet);
 		relay->board_stale |= ok;
 		if (!ok && now - parcel->made < PARCEL_LIFETIME) {
@@ -138,8 +145,11 @@ static bool unpack(void *context, const struct store_note *note, struct error *e
 		if (at.overrun)
 			break;
 		SCOPED(mem_release)
-		char *refusal = head.is_refusal ? mem_printf("%.*s", (int)MIN(size, KIB), (const char *)data) : NULL;
-		trigger_take_answer(context, (int64_t)le64toh(head.session), (int64_t)le64toh(head.order), data, size, refusal);
+		char *refusal = head.is_refusal ? mem_printf("%.*s", (int)MIN(size, KIB),
+							     (const char *)data)
+						: NULL;
+		trigger_take_answer(context, (int64_t)le64toh(head.session),
+				    (int64_t)le64toh(head.order), data, size, refusal);
 	}
 	return true;
 }

@@ -53,7 +53,8 @@ static bool read_note(void *context, const struct store_note *note, struct error
 	struct pause pause;
 	if (member_number(root, "version") != NOTE_VERSION ||
 	    !pause_init(&pause, member_text(root, "select"), err))
-		return error_set(err, EIO, "the pause %.16s is damaged, or of a newer collector", note->key);
+		return error_set(err, EIO, "the pause %.16s is damaged, or of a newer collector",
+				 note->key);
 	pause.reason = mem_string(member_text(root, "reason"));
 	pause.since = note->written;
 	pause.until = note->expires;
@@ -71,7 +72,8 @@ static bool are_same(const pause_list *a, const pause_list *b)
 {
 	bool same = a->count == b->count;
 	for (size_t i = 0; same && i < a->count; i++)
-		same = a->items[i].since == b->items[i].since && !strcmp(a->items[i].id, b->items[i].id);
+		same = a->items[i].since == b->items[i].since &&
+		       !strcmp(a->items[i].id, b->items[i].id);
 	return same;
 }
 
@@ -187,14 +189,16 @@ static bool keep(struct fleet *fleet, struct pause *pause, struct error *err)
 	if (!store_list_notes(fleet->store, TOPIC, pause->since, survey_note, &survey, err))
 		return false;
 	if (survey.others >= MAX_PAUSES)
-		return error_set(err, EFBIG, "%d pauses are in force, which is the limit", MAX_PAUSES);
+		return error_set(err, EFBIG, "%d pauses are in force, which is the limit",
+				 MAX_PAUSES);
 	SCOPED(buf_deinit) struct buf data = { 0 };
 	buf_puts(&data, "{");
 	json_whole(&data, "version", NOTE_VERSION);
 	json_text(&data, "select", pause->select);
 	json_text(&data, "reason", pause->reason);
 	buf_puts(&data, "}");
-	struct store_note note = { TOPIC, pause->id, pause->since, pause->until, data.data, data.size };
+	struct store_note note = { TOPIC,	 pause->id, pause->since,
+				   pause->until, data.data, data.size };
 	return store_put_note(fleet->store, &note, err);
 }
 
@@ -203,9 +207,12 @@ static bool check_selector(struct fleet *fleet, const struct selector *selector,
 	FLEET_LOCKED(fleet);
 	const char *key;
 	for (size_t i = 0; (key = selector_key(selector, i)); i++)
-		if (nodes_label_kind(fleet, key) == FLEET_PROCESS_LABEL && !nodes_have_label(fleet, key))
+		if (nodes_label_kind(fleet, key) == FLEET_PROCESS_LABEL &&
+		    !nodes_have_label(fleet, key))
 			return error_set(err, EINVAL,
-					 "select: %.64s is a label of processes, and only whole nodes can be paused", key);
+					 "select: %.64s is a label of processes, and only whole "
+					 "nodes can be paused",
+					 key);
 	map_each(slot, &fleet->nodes) {
 		const struct node *node = slot_pointer(slot);
 		if (node_labels_test(node->labels, selector) == SELECTOR_TOO_COSTLY)
@@ -235,14 +242,16 @@ bool fleet_pause(struct fleet *fleet, const char *select, const char *reason, co
 	if (!keep(fleet, &pause, err) || !pauses_refresh(fleet, err))
 		return false;
 	log_info("paused %s %s%s: %s", *pause.select ? pause.select : "the whole fleet",
-		 duration ? "for " : "until it is resumed", duration ? units_duration(duration).text : "", reason);
+		 duration ? "for " : "until it is resumed",
+		 duration ? units_duration(duration).text : "", reason);
 	FLEET_LOCKED(fleet);
 	write_pause(fleet, &pause, out);
 	buf_puts(out, "\n");
 	return true;
 }
 
-static bool end_pause(struct fleet *fleet, const struct pause *pause, struct buf *out, struct error *err)
+static bool end_pause(struct fleet *fleet, const struct pause *pause, struct buf *out,
+		      struct error *err)
 {
 	int64_t now = clock_wall(), written = MAX(now, pause->since + 1);
 	struct store_note note = { TOPIC, pause->id, written, written + MEMORY_OF_ENDED, "" };
@@ -274,8 +283,8 @@ bool fleet_resume(struct fleet *fleet, const char *id, const char *select, struc
 		any = true;
 	}
 	if (id && !any)
-		return error_set(err, ENOENT, "none of the %zu pauses in force has this %s", pauses.count,
-				 select ? "selector" : "id");
+		return error_set(err, ENOENT, "none of the %zu pauses in force has this %s",
+				 pauses.count, select ? "selector" : "id");
 	if (!pauses_refresh(fleet, err))
 		return false;
 	buf_puts(out, "],");

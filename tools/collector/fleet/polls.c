@@ -38,7 +38,8 @@ static bool has_pause_news(const struct fleet *fleet, struct node *node)
 
 static bool has_news(const struct fleet *fleet, struct node *node)
 {
-	return node->offered.count || relay_write_orders(fleet, node, NULL) || has_pause_news(fleet, node);
+	return node->offered.count || relay_write_orders(fleet, node, NULL) ||
+	       has_pause_news(fleet, node);
 }
 
 static void write_pause(const struct pause *pause, struct buf *out)
@@ -148,7 +149,8 @@ static void note_poll(struct fleet *fleet, struct node *node, const json_t *poll
 	node->can_pause = json_is_string(json_object_get(poll, "pause"));
 	text_copy(node->stamp, sizeof(node->stamp), member_text(poll, "pause"));
 	const char *version = member_text(poll, "version");
-	text_copy(node->version, sizeof(node->version), strlen(version) < sizeof(node->version) ? version : "");
+	text_copy(node->version, sizeof(node->version),
+		  strlen(version) < sizeof(node->version) ? version : "");
 	poll_confirm(node, json_object_get(poll, "taken"));
 	node_make_newest(fleet, node);
 	if (pause_differs(fleet, node) && !has_pause_news(fleet, node))

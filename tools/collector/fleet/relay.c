@@ -51,7 +51,8 @@ static bool take_turn(struct fleet *fleet)
 	bool told = tell(fleet, &err), heard = boards_read(fleet, &err);
 	bool ok = (!pauses_are_due(fleet) || pauses_refresh(fleet, &err)) && told && heard;
 	if (!ok)
-		log_every(MINUTE, LOG_LEVEL_WARNING, "cannot hear from other collectors: %s", err.text);
+		log_every(MINUTE, LOG_LEVEL_WARNING, "cannot hear from other collectors: %s",
+			  err.text);
 	return ok;
 }
 

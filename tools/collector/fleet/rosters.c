@@ -23,9 +23,10 @@ static json_t *describe(const struct node *node, int64_t now)
 		json_array_append_new(taken, json_integer((json_int_t)slot->key));
 	json_int_t due = node->poll ? TRUST : node->due - now;
 	return json_pack("{s:I, s:I, s:I, s:I, s:b, s:s, s:O, s:O, s:o}", "session",
-			 (json_int_t)(node->polled ? node->session : 0), "number", (json_int_t)node->number, "seen",
-			 (json_int_t)(node->seen - now), "due", due, "paused", node->paused, "version",
-			 node->version, "labels", node->labels, "addresses", node->addresses, "taken", taken);
+			 (json_int_t)(node->polled ? node->session : 0), "number",
+			 (json_int_t)node->number, "seen", (json_int_t)(node->seen - now), "due",
+			 due, "paused", node->paused, "version", node->version, "labels",
+			 node->labels, "addresses", node->addresses, "taken", taken);
 }
 
 static json_t *compose(struct fleet *fleet)
@@ -41,20 +42,22 @@ static json_t *compose(struct fleet *fleet)
 	}
 	vec_each(key, &fleet->process_keys.entries)
 		json_array_append_new(keys, json_string(key->data));
-	return json_pack("{s:I, s:o, s:o, s:o}", "now", (json_int_t)clock_wall(), "nodes", nodes, "process_keys", keys,
-			 "uploads", json_copy(fleet->uploads));
+	return json_pack("{s:I, s:o, s:o, s:o}", "now", (json_int_t)clock_wall(), "nodes", nodes,
+			 "process_keys", keys, "uploads", json_copy(fleet->uploads));
 }
 
 static bool put(struct fleet *fleet, const json_t *roster, struct error *err)
 {
-	SCOPED(mem_release) char *text = json_dumps(roster, JSON_COMPACT), *topic = topic_of(fleet->relay->id);
+	SCOPED(mem_release) char *text = json_dumps(roster, JSON_COMPACT);
+	SCOPED(mem_release) char *topic = topic_of(fleet->relay->id);
 	if (!text)
 		return error_set(err, EINVAL, "the list of nodes is not text");
 	size_t room = ZSTD_compressBound(strlen(text));
 	SCOPED(mem_release) void *packed = mem_resize(NULL, room, 1);
 	size_t size = ZSTD_compress(packed, room, text, strlen(text), 1);
 	if (ZSTD_isError(size))
-		return error_set(err, ENOMEM, "pack the list of nodes: %s", ZSTD_getErrorName(size));
+		return error_set(err, ENOMEM, "pack the list of nodes: %s",
+				 ZSTD_getErrorName(size));
 	return relay_put(fleet, topic, "roster", packed, size, FLEET_MEMORY_OF_NODES, err);
 }
 
@@ -82,7 +85,8 @@ static bool outranks(const struct node *node, const struct node *other, int64_t 
 
 static void take_node(struct fleet *fleet, json_t *item, int64_t written)
 {
-	json_t *labels = json_object_get(item, "labels"), *addresses = json_object_get(item, "addresses");
+	json_t *labels = json_object_get(item, "labels"),
+	       *addresses = json_object_get(item, "addresses");
 	if (!node_check_identity(labels, addresses, &(struct error){ 0 }))
 		return;
 	int64_t session = member_number(item, "session"), number = member_number(item, "number");
@@ -91,7 +95,8 @@ static void take_node(struct fleet *fleet, json_t *item, int64_t written)
 	struct node *newest = node_of_host(fleet, member_text(labels, "host"));
 	struct node *node = session ? map_get_pointer(&fleet->nodes, (uint64_t)session) : newest;
 	if (!node) {
-		node = node_add(fleet, session ? session : fleet_random_id(), json_incref(labels), json_incref(addresses));
+		node = node_add(fleet, session ? session : fleet_random_id(), json_incref(labels),
+				json_incref(addresses));
 		if (!node)
 			return;
 		node->seen = seen;
@@ -110,7 +115,8 @@ static void take_node(struct fleet *fleet, json_t *item, int64_t written)
 }
 
 // Needs the lock.
-static void take_uploads(struct fleet *fleet, struct peer *peer, const json_t *roster, int64_t written)
+static void take_uploads(struct fleet *fleet, struct peer *peer, const json_t *roster,
+			 int64_t written)
 {
 	json_decref(peer->uploads);
 	peer->uploads = json_incref(json_object_get(roster, "uploads"));
@@ -119,7 +125,8 @@ static void take_uploads(struct fleet *fleet, struct peer *peer, const json_t *r
 	json_object_foreach(peer->uploads, host, record) {
 		struct node *node = node_of_host(fleet, host);
 		int64_t age;
-		if (node && !__builtin_sub_overflow(member_number(roster, "now"), member_number(record, "last"), &age))
+		if (node && !__builtin_sub_overflow(member_number(roster, "now"),
+						    member_number(record, "last"), &age))
 			node->seen = MAX(node->seen, written - MIN(MAX(age, 0), DAY));
 	}
 	const json_t *keys = json_object_get(roster, "process_keys");

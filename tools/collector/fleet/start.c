@@ -14,7 +14,7 @@
 #define TIME_TO_RETURN (40 * SECOND) // For agents that backed off while the collector was away.
 
 bool fleet_read_duration(const char *name, const char *text, int64_t most, int64_t *value,
-			  struct error *err)
+			 struct error *err)
 {
 	if (text && !units_parse_duration(text, value, err))
 		return error_wrap(err, "%s", name);

@@ -149,7 +149,8 @@ static inline const char *member_text(const json_t *object, const char *key)
 
 int64_t fleet_random_id(void); // Positive.
 // Both accept NULL, for a parameter that is absent.
-bool fleet_read_duration(const char *name, const char *text, int64_t most, int64_t *value, struct error *err);
+bool fleet_read_duration(const char *name, const char *text, int64_t most, int64_t *value,
+			 struct error *err);
 bool fleet_check_text(const char *name, const char *text, size_t most, struct error *err);
 
 // As fleet_note_snapshot(), for one that was stored before this collector started.
