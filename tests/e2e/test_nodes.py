@@ -96,6 +96,7 @@ def test_a_pause_reaches_the_nodes_that_match_and_outlasts_the_collector(tmp_pat
             node.poll(wait=0)
             assert "pause" not in node.reply
         assert collector.api("pauses")["pauses"] == [made | {"paused": 1}]
+        assert (collector.metric("pauses"), collector.metric("paused_nodes")) == (1, 1)
         assert [n["pause"] for n in collector.api("nodes")["nodes"]] == [made["id"], None]
 
         # The one that ends last holds.

@@ -101,6 +101,9 @@ static void serve_metrics(void *context, const struct server_request *request,
 	metrics_header(out, PREFIX "_nodes", "gauge", "Nodes that were seen lately.");
 	labelled(out, PREFIX "_nodes", "state", "connected", (double)fleet.connected);
 	labelled(out, PREFIX "_nodes", "state", "absent", (double)fleet.absent);
+	metrics_gauge(out, PREFIX "_paused_nodes",
+		      "Nodes that say that they have stopped sampling.", (double)fleet.paused);
+	metrics_gauge(out, PREFIX "_pauses", "Pauses in force.", (double)fleet.pauses);
 	metrics_gauge(out, PREFIX "_running_triggers", "Triggers that wait for answers.",
 		      (double)fleet.running);
 	metrics_counter(out, PREFIX "_triggers_total", "Triggers that were started.",
