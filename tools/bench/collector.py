@@ -20,9 +20,9 @@ from pathlib import Path
 from typing import Any
 
 import mixed_load
-from support.clickhouse import ClickHouse
-from support.collector import Collector
-from support.programs import BUILD, CLI
+from support.clickhouse import ClickHouse  # type: ignore[import-not-found]
+from support.collector import Collector  # type: ignore[import-not-found]
+from support.programs import BUILD, CLI  # type: ignore[import-not-found]
 
 DAY = datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC)
 END = 24 * 3600 + 33 * 60 + 17  # Of the queries: seconds after DAY, on no boundary of a rollup.
