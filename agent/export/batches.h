@@ -4,7 +4,7 @@
 
 #include "agent/export/receiver.h"
 
-#define BATCH_MAX_SERIES 256 // Pyroscope works on this many at once.
+#define BATCH_MAX_SERIES 256
 
 struct batch_label {
 	const char *name, *value;

@@ -13,11 +13,8 @@ void body_list_deinit(body_list *bodies);
 
 struct exchange {
 	const struct client *client;
-	const struct parcel *sent;
 	const struct client_reply *reply;
-	// A judge may fill these in.
-	struct buf said; // What went wrong, where the reply's status and text would not show it.
-	struct buf rest; // If the server took part of it: the body to send in its place.
+	struct buf said; // From the judge: what went wrong, where the reply would not show it.
 };
 
 struct receiver {
@@ -31,6 +28,8 @@ struct receiver {
 	encode_function *encode;
 	bool (*split)(const struct profile *profile, const struct backend *backend,
 		      body_list *bodies, struct error *err);
+	// If set, a body is several that are sent separately. This gives the size of the first.
+	size_t (*first_call)(const uint8_t *body, size_t size);
 	enum verdict (*judge)(struct exchange *exchange);
 };
 

@@ -1,8 +1,7 @@
 // Pyroscope's Push call, in Connect's binary form.
-#include <jansson.h>
-
 #include "agent/export/batches.h"
 #include "agent/export/shape.h"
+#include "base/cursor.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "profile/message.h"
@@ -65,46 +64,30 @@ static bool split(const struct profile *profile, const struct backend *backend, 
 	return batches_encode(profile, backend, &dialect, bodies, err);
 }
 
-// The server stores each series by itself, and its error has the id of each that failed. This makes
-// a request of those, unless that is all or none.
-static void keep_failed_series(struct exchange *exchange)
+// The server stores a request's series one by one, and does not say which of them an error is
+// about. So each goes by itself: a field of the request, with its tag, is a request too.
+static size_t first_series(const uint8_t *body, size_t size)
 {
-	const struct buf *body = &exchange->reply->body;
-	// A reply that was cut short would make some look stored, and is no JSON.
-	json_auto_t *root =
-		body->size ? json_loadb((const char *)body->data, body->size, 0, NULL) : NULL;
-	const char *text = json_string_value(json_object_get(root, "message"));
-	SCOPED(message_store_deinit) struct message_store store = { .limit = 128 * MIB };
-	Push__Request *request = text ? message_unpack(&store, &push__request__descriptor,
-						       exchange->sent->body, exchange->sent->size)
-				      : NULL;
-	if (!request)
-		return;
-	size_t sent = request->n_series;
-	request->n_series = 0;
-	for (size_t i = 0; i < sent; i++) {
-		Push__Series *series = request->series[i];
-		if (series->n_samples && strstr(text, series->samples[0]->id))
-			message_add(request, series, series);
+	struct cursor c = cursor_over(body, size);
+	uint64_t length = 0;
+	cursor_u8(&c);
+	for (unsigned shift = 0, byte = 0x80; byte & 0x80 && shift < 64; shift += 7) {
+		byte = cursor_u8(&c);
+		length |= (uint64_t)(byte & 0x7f) << shift;
 	}
-	if (request->n_series && request->n_series < sent)
-		message_pack(request, &exchange->rest, &(struct error){ 0 });
+	cursor_take(&c, length, 1);
+	return c.pos;
 }
 
 static enum verdict judge(struct exchange *exchange)
 {
 	const struct client_reply *reply = exchange->reply;
-	enum verdict verdict = receiver_judge_status(exchange);
-	if (reply->status / 100 == 2)
-		return verdict;
-	// The status is that of the first series to fail. Some limits, such as on the number of
-	// series, stop only some requests, so the others must get their turn.
-	if (reply->status == 429 || receiver_reply_mentions(reply, "resource_exhausted"))
-		verdict = VERDICT_FAILED;
-	else if (reply->status == 400 && receiver_reply_mentions(reply, "\"invalid_argument\""))
-		verdict = VERDICT_REFUSED;
-	keep_failed_series(exchange);
-	return verdict == VERDICT_REFUSED && exchange->rest.size ? VERDICT_PARTLY_REFUSED : verdict;
+	// A limit on the number of series stops only some, so the others must get their turn.
+	if (reply->status == 429)
+		return VERDICT_FAILED;
+	if (reply->status == 400 && receiver_reply_mentions(reply, "\"invalid_argument\""))
+		return VERDICT_REFUSED;
+	return receiver_judge_status(exchange);
 }
 
 const struct receiver pyroscope_receiver = {
@@ -114,5 +97,6 @@ const struct receiver pyroscope_receiver = {
 	.content_type = "application/proto",
 	.header = "Connect-Protocol-Version: 1",
 	.split = split,
+	.first_call = first_series,
 	.judge = judge,
 };

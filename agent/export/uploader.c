@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
+#include "agent/export/attempt.h"
 #include "agent/export/backoff.h"
 #include "base/log.h"
-#include "base/text.h"
 
 // A whole upload may take this many times --upload-timeout, so a trickle cannot hold it for ever.
 #define TIMEOUTS_PER_UPLOAD 20
@@ -12,15 +12,6 @@
 #define MAX_SUSPECT_FAILURES 5
 #define MIN_LOG_PERIOD (10 * SECOND)
 #define MAX_REPLY (4 * MIB) // As OTLP suggests.
-
-struct attempt {
-	struct parcel parcel;
-	enum verdict verdict;
-	int cause; // An HTTP status, or a negated errno.
-	int64_t retry_after;
-	struct error why;
-	struct buf rest; // See struct exchange.
-};
 
 enum stage {
 	STAGE_IDLE,
@@ -62,26 +53,6 @@ struct uploader {
 	struct tally tally;
 };
 
-static void judge_reply(const struct uploader *uploader, const struct client_reply *reply,
-			struct attempt *attempt)
-{
-	const char *server = client_name(uploader->client);
-	struct exchange exchange = { uploader->client, &attempt->parcel, reply };
-	attempt->verdict = uploader->receiver->judge(&exchange);
-	attempt->cause = reply->status;
-	attempt->rest = exchange.rest;
-	if (exchange.said.size) {
-		SCOPED(buf_deinit) struct buf said = { 0 };
-		text_append_clean(&said, (const char *)exchange.said.data, exchange.said.size);
-		error_format(&attempt->why, EPROTO, "%s answered %d: %s", server, reply->status,
-			     buf_text(&said));
-	} else if (client_reply_check(uploader->client, reply, &attempt->why)) {
-		error_format(&attempt->why, EPROTO, "%s answered %d, but is no %s", server,
-			     reply->status, uploader->receiver->title);
-	}
-	buf_deinit(&exchange.said);
-}
-
 static void send_parcel(void *context)
 {
 	struct uploader *uploader = context;
@@ -90,23 +61,11 @@ static void send_parcel(void *context)
 		.path = uploader->receiver->path,
 		.headers = uploader->headers.items,
 		.content_type = uploader->receiver->content_type,
-		.body = attempt->parcel.body,
-		.body_size = attempt->parcel.size,
 		.stall = uploader->stall,
 		.timeout = uploader->stall * TIMEOUTS_PER_UPLOAD,
 		.max_reply = uploader->backend ? MAX_REPLY : 0,
 	};
-	SCOPED(client_reply_deinit) struct client_reply reply = { 0 };
-	// A backend that says too much has still answered, and may count a repeat twice.
-	if (client_send(uploader->client, &request, &reply, &attempt->why) ||
-	    (uploader->backend && attempt->why.code == EFBIG)) {
-		judge_reply(uploader, &reply, attempt);
-	} else {
-		bool unsent = attempt->why.code == ECONNREFUSED || attempt->why.code == ECANCELED;
-		attempt->verdict = unsent ? VERDICT_UNAVAILABLE : VERDICT_FAILED;
-		attempt->cause = -attempt->why.code;
-	}
-	attempt->retry_after = reply.retry_after;
+	attempt_send(attempt, uploader->receiver, uploader->client, request);
 	buf_deinit(&attempt->parcel.file);
 }
 
@@ -142,7 +101,8 @@ static void note_refusal(struct uploader *uploader)
 static void note_failure(struct uploader *uploader)
 {
 	const struct attempt *attempt = &uploader->attempt;
-	uploader->failures++;
+	// While some of it gets through each time, the pauses need not grow.
+	uploader->failures = attempt->rest.size ? 1 : uploader->failures + 1;
 	uploader->failing |= attempt->verdict != VERDICT_FAILED || !attempt->parcel.suspect ||
 			     uploader->failures > MAX_SUSPECT_FAILURES;
 	if (!uploader->failing) {
@@ -323,7 +283,7 @@ void uploader_work(struct uploader *uploader)
 	struct attempt *attempt = &uploader->attempt;
 	int64_t now = clock_monotonic();
 	if (turn->settle) {
-		if (attempt->rest.size && attempt->verdict != VERDICT_PARTLY_REFUSED)
+		if (attempt->rest.size)
 			spool_replace(uploader->spool, &attempt->rest, attempt->parcel.time);
 		buf_deinit(&attempt->rest);
 		spool_settle(uploader->spool, attempt->verdict, attempt->why.text, now);

@@ -17,7 +17,6 @@ struct client {
 	CURL *easy;
 	CURLM *multi; // Holds the connection, and can be woken from another thread.
 	atomic_bool cancelled;
-	char detail[CURL_ERROR_SIZE];
 };
 
 struct transfer {
@@ -27,6 +26,9 @@ struct transfer {
 	struct error *err;
 	size_t max_reply;
 	bool too_large, stopped; // By max_reply, and by on_piece.
+	bool done;
+	CURLcode result; // Once it is done.
+	char detail[CURL_ERROR_SIZE];
 	curl_off_t moved; // Bytes of body, both ways.
 	int64_t moved_at;
 };
@@ -80,10 +82,10 @@ static bool open_handles(struct client *client, struct error *err)
 	client->multi = curl_multi_init();
 	if (!easy || !client->multi)
 		return error_set(err, ENOMEM, "libcurl did not start");
+	curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, (long)CLIENT_MAX_CALLS);
 	curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
 	curl_easy_setopt(easy, CURLOPT_USERAGENT, "perfsnap/" PERFSNAP_VERSION);
 	curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "");
-	curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, client->detail);
 	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
 	curl_easy_setopt(easy, CURLOPT_XFERINFOFUNCTION, on_progress);
 	curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
@@ -228,11 +230,13 @@ static const char *flag_to_blame(CURLcode code, const char *detail)
 	return about_ours || code == CURLE_SSL_CERTPROBLEM ? "cert-file" : NULL;
 }
 
-static bool explain(const struct client *client, CURLcode code, struct error *err)
+static bool explain(const struct client *client, const struct transfer *transfer)
 {
+	CURLcode code = transfer->result;
+	struct error *err = transfer->err;
 	long system_error = 0, sent = 0;
-	curl_easy_getinfo(client->easy, CURLINFO_OS_ERRNO, &system_error);
-	curl_easy_getinfo(client->easy, CURLINFO_REQUEST_SIZE, &sent);
+	curl_easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &system_error);
+	curl_easy_getinfo(transfer->easy, CURLINFO_REQUEST_SIZE, &sent);
 	if (code == CURLE_COULDNT_CONNECT && client->socket_path && system_error) {
 		errno = (int)system_error;
 		return error_set(err, ECONNREFUSED, "connect: %m");
@@ -241,61 +245,129 @@ static bool explain(const struct client *client, CURLcode code, struct error *er
 	if (code == CURLE_COULDNT_RESOLVE_PROXY)
 		return error_set(err, ECONNREFUSED, "the proxy's address is invalid or unknown");
 	int kind = code == CURLE_OPERATION_TIMEDOUT ? ETIMEDOUT : sent ? EIO : ECONNREFUSED;
-	bool quotes_url = strstr(client->detail, "://") != NULL;
+	bool quotes_url = strstr(transfer->detail, "://") != NULL;
 	const char *why =
-		*client->detail && !quotes_url ? client->detail : curl_easy_strerror(code);
-	const char *flag = flag_to_blame(code, client->detail);
+		*transfer->detail && !quotes_url ? transfer->detail : curl_easy_strerror(code);
+	const char *flag = flag_to_blame(code, transfer->detail);
 	return flag ? error_set(err, kind, "%s (see --%s%s)", why, client->flag_prefix, flag)
 		    : error_set(err, kind, "%s", why);
 }
 
-static bool drive(struct client *client, struct transfer *transfer, int64_t stall,
+// Runs them to their ends. If it gives up, *err says why, and some are not done.
+static void drive(struct client *client, struct transfer *transfers, size_t count,
 		  struct error *err)
 {
-	for (;;) {
-		if (client->cancelled)
-			return error_set(err, ECANCELED, "cancelled");
-		int running = 0;
+	int64_t stall =
+		transfers->request->stall ? transfers->request->stall : CLIENT_DEFAULT_STALL;
+	while (!client->cancelled) {
+		int running = 0, queued;
 		CURLMcode code = curl_multi_perform(client->multi, &running);
-		if (code != CURLM_OK)
-			return error_set(err, EIO, "%s", curl_multi_strerror(code));
-		if (!running)
-			break;
-		int64_t left = stall - (clock_monotonic() - transfer->moved_at);
-		if (left <= 0)
-			return error_set(err, ETIMEDOUT, "no answer for %s",
-					 units_duration(stall).text);
+		for (const CURLMsg *end; (end = curl_multi_info_read(client->multi, &queued));) {
+			for (size_t i = 0; i < count; i++) {
+				if (transfers[i].easy != end->easy_handle)
+					continue;
+				transfers[i].done = true;
+				transfers[i].result = end->data.result;
+			}
+		}
+		if (code != CURLM_OK || !running) {
+			error_format(err, EIO, "%s",
+				     code ? curl_multi_strerror(code) : "the transfer vanished");
+			return;
+		}
+		int64_t left = 0, now = clock_monotonic();
+		for (size_t i = 0; i < count; i++)
+			left = MAX(left, stall - (now - transfers[i].moved_at));
+		if (!left) {
+			error_format(err, ETIMEDOUT, "no answer for %s",
+				     units_duration(stall).text);
+			return;
+		}
 		curl_multi_poll(client->multi, NULL, 0, (int)(MIN(left, MINUTE) / MILLISECOND) + 1,
 				NULL);
 	}
-	if (transfer->stopped)
-		return false;
-	if (transfer->too_large)
-		return error_set(err, EFBIG, "the reply is larger than %s",
-				 units_size((int64_t)transfer->max_reply).text);
-	int queued;
-	const CURLMsg *message = curl_multi_info_read(client->multi, &queued);
-	CURLcode result = message ? message->data.result : CURLE_GOT_NOTHING;
-	return result == CURLE_OK || explain(client, result, err);
+	error_format(err, ECANCELED, "cancelled");
+}
+
+static const char *find_header(CURL *easy, const char *name)
+{
+	struct curl_header *header;
+	CURLHcode code = curl_easy_header(easy, name, 0, CURLH_HEADER | CURLH_TRAILER, -1, &header);
+	return code == CURLHE_OK ? header->value : "";
 }
 
 const char *client_header(const struct client *client, const char *name)
 {
-	struct curl_header *header;
-	CURLHcode code =
-		curl_easy_header(client->easy, name, 0, CURLH_HEADER | CURLH_TRAILER, -1, &header);
-	return code == CURLHE_OK ? header->value : "";
+	return find_header(client->easy, name);
 }
 
-static void read_head(const struct client *client, struct client_reply *reply)
+static void read_head(CURL *easy, struct client_reply *reply)
 {
-	reply->status = status_of(client->easy);
+	reply->status = status_of(easy);
 	text_copy(reply->content_type, sizeof(reply->content_type),
-		  client_header(client, "Content-Type"));
+		  find_header(easy, "Content-Type"));
 	// A date is by the server's clock, which may not agree with ours.
-	time_t date = curl_getdate(client_header(client, "Date"), NULL);
+	time_t date = curl_getdate(find_header(easy, "Date"), NULL);
 	int64_t now = date > 0 && date < INT64_MAX / SECOND ? date * SECOND : clock_wall();
-	reply->retry_after = client_parse_retry_after(client_header(client, "Retry-After"), now);
+	reply->retry_after = client_parse_retry_after(find_header(easy, "Retry-After"), now);
+}
+
+// Sets on the client's own handle all of a request but its body.
+static bool prepare(struct client *client, const struct client_request *request,
+		    struct curl_slist **headers, struct error *err)
+{
+	if (!list_headers(client, request, headers, err))
+		return false;
+	SCOPED(buf_deinit) struct buf address = { 0 };
+	url_append(&client->url, request->path ? request->path : "", request->query, &address);
+	CURL *easy = client->easy;
+	if (curl_easy_setopt(easy, CURLOPT_URL, buf_text(&address)) != CURLE_OK)
+		return error_set(err, EINVAL, "the request's URL is too long");
+	curl_easy_setopt(easy, CURLOPT_HTTPHEADER, *headers);
+	curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS,
+			 request->timeout ? (long)MAX(request->timeout / MILLISECOND, 1) : 0L);
+	curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
+	return true;
+}
+
+static void begin(struct client *client, struct transfer *transfer, const void *body, size_t size)
+{
+	const struct client_request *request = transfer->request;
+	CURL *easy = transfer->easy;
+	transfer->max_reply = request->max_reply ? request->max_reply : CLIENT_DEFAULT_MAX_REPLY;
+	transfer->moved_at = clock_monotonic();
+	curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
+	curl_easy_setopt(easy, CURLOPT_XFERINFODATA, transfer);
+	curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->detail);
+	if (request->content_type) {
+		curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
+		curl_easy_setopt(easy, CURLOPT_POSTFIELDS, body ? body : "");
+	} else {
+		curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
+	}
+	curl_easy_setopt(easy, CURLOPT_NOPROGRESS, 0L);
+	curl_multi_add_handle(client->multi, easy);
+}
+
+// `given_up` is from drive().
+static bool conclude(struct client *client, struct transfer *transfer, const struct error *given_up)
+{
+	bool ok = transfer->done && transfer->result == CURLE_OK;
+	if (transfer->too_large)
+		error_format(transfer->err, EFBIG, "the reply is larger than %s",
+			     units_size((int64_t)transfer->max_reply).text);
+	else if (!transfer->done)
+		*transfer->err = *given_up;
+	else if (!ok && !transfer->stopped)
+		explain(client, transfer);
+	if (ok || transfer->too_large || transfer->stopped)
+		read_head(transfer->easy, transfer->reply);
+	curl_multi_remove_handle(client->multi, transfer->easy);
+	// Closing a connection later may report progress or an error, and the transfer is gone by
+	// then.
+	curl_easy_setopt(transfer->easy, CURLOPT_NOPROGRESS, 1L);
+	curl_easy_setopt(transfer->easy, CURLOPT_ERRORBUFFER, NULL);
+	return ok || error_wrap(transfer->err, "%s", client_name(client));
 }
 
 bool client_send(struct client *client, const struct client_request *request,
@@ -303,44 +375,39 @@ bool client_send(struct client *client, const struct client_request *request,
 {
 	client_reply_deinit(reply);
 	SCOPED(headers_release) struct curl_slist *headers = NULL;
-	if (!list_headers(client, request, &headers, err))
+	if (!prepare(client, request, &headers, err))
 		return false;
-	SCOPED(buf_deinit) struct buf address = { 0 };
-	url_append(&client->url, request->path ? request->path : "", request->query, &address);
-	struct transfer transfer = {
-		.easy = client->easy,
-		.request = request,
-		.reply = reply,
-		.err = err,
-		.max_reply = request->max_reply ? request->max_reply : CLIENT_DEFAULT_MAX_REPLY,
-		.moved_at = clock_monotonic(),
-	};
+	struct transfer transfer = { client->easy, request, reply, err };
+	struct error given_up;
+	begin(client, &transfer, request->body, request->body_size);
+	drive(client, &transfer, 1, &given_up);
+	return conclude(client, &transfer, &given_up);
+}
 
-	CURL *easy = client->easy;
-	if (curl_easy_setopt(easy, CURLOPT_URL, buf_text(&address)) != CURLE_OK)
-		return error_set(err, EINVAL, "the request's URL is too long");
-	curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
-	curl_easy_setopt(easy, CURLOPT_WRITEDATA, &transfer);
-	curl_easy_setopt(easy, CURLOPT_XFERINFODATA, &transfer);
-	curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS,
-			 request->timeout ? (long)MAX(request->timeout / MILLISECOND, 1) : 0L);
-	curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
-	if (request->content_type) {
-		curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size);
-		curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body ? request->body : "");
-	} else {
-		curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
+void client_send_calls(struct client *client, const struct client_request *request,
+		       struct client_call *calls, size_t count)
+{
+	SCOPED(headers_release) struct curl_slist *headers = NULL;
+	struct error why;
+	if (!count || !prepare(client, request, &headers, &why)) {
+		for (size_t i = 0; i < count; i++)
+			calls[i].err = why;
+		return;
 	}
-
-	*client->detail = 0;
-	curl_easy_setopt(easy, CURLOPT_NOPROGRESS, 0L);
-	curl_multi_add_handle(client->multi, easy);
-	bool ok = drive(client, &transfer, request->stall ? request->stall : CLIENT_DEFAULT_STALL,
-			err);
-	if (ok || transfer.too_large || transfer.stopped)
-		read_head(client, reply);
-	curl_multi_remove_handle(client->multi, easy);
-	// Closing a connection later may report progress, and the transfer is gone by then.
-	curl_easy_setopt(easy, CURLOPT_NOPROGRESS, 1L);
-	return ok || error_wrap(err, "%s", client_name(client));
+	SCOPED(mem_release) struct transfer *transfers = mem_zeroed(count, sizeof(*transfers));
+	for (size_t i = 0; i < count; i++) {
+		CURL *easy = curl_easy_duphandle(client->easy);
+		if (!easy)
+			abort(); // Out of memory.
+		// Only TLS can agree on HTTP/2, so only there is a shared connection worth the
+		// wait.
+		curl_easy_setopt(easy, CURLOPT_PIPEWAIT, (long)client->url.secure);
+		transfers[i] = (struct transfer){ easy, request, &calls[i].reply, &calls[i].err };
+		begin(client, &transfers[i], calls[i].body, calls[i].body_size);
+	}
+	drive(client, transfers, count, &why);
+	for (size_t i = 0; i < count; i++) {
+		calls[i].answered = conclude(client, &transfers[i], &why);
+		curl_easy_cleanup(transfers[i].easy);
+	}
 }

@@ -76,7 +76,23 @@ void client_reply_deinit(struct client_reply *reply);
 bool client_send(struct client *client, const struct client_request *request,
 		 struct client_reply *reply, struct error *err);
 
-// A header or trailer of the last reply, or "". It lasts until the next call on the client.
+#define CLIENT_MAX_CALLS 32
+
+struct client_call {
+	const void *body;
+	size_t body_size;
+	// Start them as zeros. They are as client_send() leaves them.
+	bool answered;
+	struct client_reply reply;
+	struct error err;
+};
+
+// Posts each body as `request` says, all at once: over one connection with HTTP/2, and otherwise
+// over one each. A stall is a time in which none of them moves.
+void client_send_calls(struct client *client, const struct client_request *request,
+		       struct client_call *calls, size_t count);
+
+// A header or trailer of client_send()'s reply, or "". It lasts until the next call on the client.
 const char *client_header(const struct client *client, const char *name);
 
 // Whether the status is 2xx. If not, *err has it and the start of what the server said.

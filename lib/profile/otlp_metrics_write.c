@@ -1,5 +1,4 @@
 // OpenTelemetry metrics: the host is the resource, and a series' labels are on each of its points.
-// Names and units are such that Prometheus makes of them what the agent's /metrics has.
 #include "otlp_metrics.pb-c.h"
 #include "profile/backend_writers.h"
 #include "profile/message.h"

@@ -17,6 +17,7 @@ from support.agent import Agent, build_workload
 from support.amd_sysfs import AmdSysfs
 from support.backends import Receiver
 from support.certificates import make_identity
+from support.delivery import SPOOL_HEADER_BYTES
 from support.front import HANG, Answer
 from support.programs import AGENT, perfsnap, run, running, wait_for
 from support.snapshots import MS
@@ -29,23 +30,19 @@ GRPC_WEB = {"Content-Type": "application/grpc-web+proto"}
 
 
 class Pyroscope:
-    """As the real one does at its rate limit, it stores some series and names those that fail."""
+    """At its rate limit, it refuses one process's series twice, and takes those sent beside it."""
 
     def __init__(self):
         self.stored, self.refusals = [], 0
 
     def __call__(self, request):
         assert request.path == "/prefix" + backends.PUSH
-        series = backends.pyroscope_series(request.body)
-        if len(series) == 1 or self.refusals == 2:
-            self.stored += series
-            return Answer(200, {"Content-Type": "application/proto"})
-        self.refusals += 1
-        self.stored += series[1:]
-        text = f"push series with index 0 and id {series[0].id} failed: resource_exhausted"
-        return Answer(
-            429, body=json.dumps({"code": "resource_exhausted", "message": text}).encode()
-        )
+        (series,) = backends.pyroscope_series(request.body)
+        if series.labels["process"].startswith("burn") and self.refusals < 2:
+            self.refusals += 1
+            return Answer(429, body=b'{"code": "resource_exhausted", "message": "push rate limit"}')
+        self.stored.append(series)
+        return Answer(200, {"Content-Type": "application/proto"})
 
 
 class Parca:
@@ -106,7 +103,7 @@ def ran(tmp_path_factory, programs):
         (folder / name).write_text(f"{name}-secret\n")
 
     with (
-        Receiver(Pyroscope()) as pyroscope,
+        Receiver(Pyroscope(), tls) as pyroscope,
         Receiver(Parca()) as parca,
         Receiver(Otlp(), tls) as otlp,
     ):
@@ -114,8 +111,10 @@ def ran(tmp_path_factory, programs):
         flags += ["--pyroscope-user", "1234", "--pyroscope-token-file", folder / "pyroscope"]
         flags += ["--parca", parca.url, "--parca-token-file", folder / "parca"]
         flags += ["--parca-keep-label", "pid", "--parca-drop-label", "region"]
-        flags += ["--otlp", otlp.url, "--otlp-ca-file", authority.certificate]
-        flags += ["--otlp-cert-file", client.certificate, "--otlp-key-file", client.key]
+        flags += ["--otlp", otlp.url]
+        for name in ("pyroscope", "otlp"):
+            flags += [f"--{name}-ca-file", authority.certificate, f"--{name}-key-file", client.key]
+            flags += [f"--{name}-cert-file", client.certificate]
         flags += ["--otlp-header", "api-key=otlp-secret==", "--otlp-header", "X-Team: a=b"]
         flags += [f"--{name}-request-size={SIZE}" for name in ("pyroscope", "parca", "otlp")]
         flags += ["--hostname", "web1", "--label", "region=eu", "--label", "service=shop"]
@@ -124,7 +123,7 @@ def ran(tmp_path_factory, programs):
         with AmdSysfs(folder / "host/sys").agent(*flags, *programs.flags) as agent:
             with running(programs.burn), running(programs.maze, 1000):
                 agent.take(for_="200ms", frequency=999, name="burst")
-                wait_for(lambda: pyroscope.fault.refusals, "a request of several series")
+                wait_for(lambda: pyroscope.fault.refusals, "a refusal")
                 for double in (pyroscope.fault, parca.fault):
                     wait_for(lambda d=double: has_parts(d.stored), "a series that is split")
             wait_for(lambda: any(s.series for s in agent.snapshots()), "GPU readings")
@@ -228,7 +227,7 @@ def test_each_gets_only_its_own_credentials(ran):
 
 def test_failures_are_told_and_nothing_is_left(ran):
     assert "gRPC status 14: not yet" in ran.agent.log
-    assert "answered 429: push series with index 0" in ran.agent.log
+    assert "answered 429: push rate limit" in ran.agent.log
     assert "goes to the folder of --output" in ran.agent.log
     for name in ("pyroscope", "parca", "otlp", "otlp-metrics"):
         assert f'delivery_up{{destination="{name}"}}' in ran.metrics
@@ -251,6 +250,29 @@ def test_gprofilers_files_hold_each_interval(ran, programs):
     assert fields[0][2] in path.with_suffix(".html").read_text()
 
 
+def test_only_the_series_that_failed_go_again_even_after_a_restart(tmp_path, programs):
+    taken, failing = [], True
+
+    def answer(request):
+        (series,) = backends.pyroscope_series(request.body)
+        if failing and series.labels["process"] == programs.names.maze:
+            return Answer(429, {"Retry-After": "3600"})
+        taken.append(series.labels["process"])
+        return Answer(200)
+
+    with Receiver(answer) as server:
+        flags = ["--pyroscope", server.url, "--interval", "1h", "--drain-timeout", "1m", "--no-gpu"]
+        with Agent(tmp_path, *flags, *programs.flags) as agent:
+            run(programs.burn, 0.1)
+            run(programs.maze, 0.1)
+            agent.stop()
+            (left,) = agent.state.glob("spool/pyroscope/*.spool")
+            assert len(backends.pyroscope_series(left.read_bytes()[SPOOL_HEADER_BYTES:])) == 1
+            failing = False
+            agent.start()
+    assert taken == [programs.names.burn, programs.names.maze]
+
+
 def test_a_hung_backend_delays_nothing_and_otlp_is_never_sent_twice(tmp_path, programs):
     partial = profiles_service_pb2.ExportProfilesServiceResponse(
         partial_success={"rejected_profiles": 2, "error_message": "over quota"}
@@ -265,7 +287,10 @@ def test_a_hung_backend_delays_nothing_and_otlp_is_never_sent_twice(tmp_path, pr
         agent = stack.enter_context(Agent(tmp_path, *flags))
         with running(programs.burn):
             delivered = 'delivered_snapshots_total{destination="otlp"}'
-            wait_for(lambda: agent.metric(delivered) and len(hung.uploads) == 2, "uploads")
+            wait_for(
+                lambda: agent.metric(delivered) and len({r.path for r in hung.uploads}) == 2,
+                "uploads",
+            )
         for reason in ("partly_refused", "refused"):
             name = f'dropped_snapshots_total{{destination="otlp",reason="{reason}"}}'
             assert agent.metric(name) == 1

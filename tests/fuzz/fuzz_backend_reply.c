@@ -10,20 +10,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static const int statuses[] = { 200, 400, 429 };
 	static struct client *client;
 	client = client ? client : client_create_unix("never used", &(struct error){ 0 });
-	// The request, if there is one, follows the first 0xff.
-	const uint8_t *end = size ? memchr(data, 0xff, size) : NULL;
-	size_t length = end ? (size_t)(end - data) : size;
-	struct parcel sent = { .body = end ? end + 1 : data, .size = end ? size - length - 1 : 0 };
+	size_t first = pyroscope_receiver.first_call(data, size);
+	if (first > size || (size && !first))
+		abort();
 	for (size_t r = 0; r < ARRAY_SIZE(receivers); r++) {
 		for (size_t s = 0; s < ARRAY_SIZE(statuses); s++) {
 			struct client_reply reply = { statuses[s],
-						      { (uint8_t *)data, length },
+						      { (uint8_t *)data, size },
 						      "application/x-protobuf" };
-			struct exchange exchange = { client, &sent, &reply };
+			struct exchange exchange = { client, &reply };
 			if (receivers[r]->judge(&exchange) == VERDICT_DELIVERED && s)
 				abort();
 			buf_deinit(&exchange.said);
-			buf_deinit(&exchange.rest);
 		}
 	}
 	return 0;

@@ -46,6 +46,8 @@ class Handler(front.Handler):
 class Receiver(front.Front):
     """Answers each Request with `answer(request)`, and keeps them all in `uploads`."""
 
+    request_queue_size = 64
+
     def __init__(self, answer, tls=None):
         super().__init__(None, answer, tls)
         self.RequestHandlerClass = Handler

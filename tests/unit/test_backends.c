@@ -218,23 +218,6 @@ TEST(opentelemetrys_names)
 	}
 }
 
-// Returns the size of what is left to send.
-static size_t expect_verdict(const struct receiver *receiver, const struct buf *sent,
-			     struct client_reply reply, enum verdict expected)
-{
-	SCOPED(client_release)
-	struct client *client = client_create_unix("never used", &(struct error){ 0 });
-	struct parcel parcel = { .body = sent->data, .size = sent->size };
-	struct exchange exchange = { client, &parcel, &reply };
-	enum verdict verdict = receiver->judge(&exchange);
-	size_t rest = exchange.rest.size;
-	buf_deinit(&exchange.said);
-	buf_deinit(&exchange.rest);
-	if (verdict != expected)
-		fail_msg("%s, %d: verdict %d", receiver->name, reply.status, verdict);
-	return rest;
-}
-
 #define BYTES(text)                                 \
 	{                                           \
 		(uint8_t *)(text), sizeof(text) - 1 \
@@ -270,29 +253,15 @@ TEST(each_receiver_has_its_rules_for_retries)
 		{ &pyroscope_receiver, { 401 }, VERDICT_UNAVAILABLE },
 		{ &pyroscope_receiver, { 500 }, VERDICT_FAILED },
 	};
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		expect_verdict(cases[i].receiver, &(struct buf){ 0 }, cases[i].reply,
-			       cases[i].verdict);
-}
-
-TEST(only_the_series_that_pyroscope_names_go_again)
-{
-	SCOPED(profile_release) struct profile *profile = make_profile(NULL);
-	add_sample(profile, "a", NULL, "main", 1);
-	add_sample(profile, "b", NULL, "main", 1);
-	SCOPED(pushed_deinit) struct pushed pushed = push(profile);
-	require(pushed.series.count == 2);
-	const struct buf *sent = &pushed.bodies.items[0];
-	SCOPED(buf_deinit) struct buf body = { 0 };
-	buf_printf(&body, "{\"message\":\"id %s failed\"}", pushed.series.items[1]->samples[0]->id);
-	struct client_reply reply = { 429, body };
-	assert_in_range(expect_verdict(&pyroscope_receiver, sent, reply, VERDICT_FAILED), 1,
-			sent->size - 1);
-	reply.status = 400;
-	expect_verdict(&pyroscope_receiver, sent, reply, VERDICT_PARTLY_REFUSED);
-	reply.status = 429;
-	reply.body.size--;
-	assert_int_equal(expect_verdict(&pyroscope_receiver, sent, reply, VERDICT_FAILED), 0);
+	SCOPED(client_release)
+	struct client *client = client_create_unix("never used", &(struct error){ 0 });
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct exchange exchange = { client, &cases[i].reply };
+		enum verdict verdict = cases[i].receiver->judge(&exchange);
+		buf_deinit(&exchange.said);
+		if (verdict != cases[i].verdict)
+			fail_msg("case %zu, %s: verdict %d", i, cases[i].receiver->name, verdict);
+	}
 }
 
 static void add_files(int dir, int first, int last)
@@ -333,7 +302,6 @@ int main(void)
 		cmocka_unit_test(pyroscope_gets_a_name_for_every_frame),
 		cmocka_unit_test(opentelemetrys_names),
 		cmocka_unit_test(each_receiver_has_its_rules_for_retries),
-		cmocka_unit_test(only_the_series_that_pyroscope_names_go_again),
 		cmocka_unit_test(gprofilers_files_are_capped_across_runs_and_its_own_are_left),
 	};
 	return cmocka_run_group_tests(tests, temp_folder_enter, temp_folder_leave);
