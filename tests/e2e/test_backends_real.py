@@ -147,6 +147,20 @@ def test_pyroscope_has_our_totals(tmp_path, programs, storage):
         assert flame_graph(server, agent, OFF_CPU, '{namespace="prod"}')[0] == weight(waits)
 
 
+def test_pyroscope_takes_more_stacks_than_fit_in_one_profile(tmp_path, programs):
+    flags = ["--pyroscope", PYROSCOPE, "--pyroscope-tenant", "team-a", "--label", "service=shop"]
+    flags += ["--frequency", "5000", "--stacks", "fp", "--no-gpu", "--interval", "1h"]
+    flags += ["--pyroscope-request-size", "1900KiB", "--drain-timeout", "100s"]
+    flags += ["--include", f'process="{programs["maze"].name}"']
+    with pyroscope(tmp_path, "v2") as server:
+        with Agent(tmp_path, *flags, wrapper=server.inside) as agent:
+            run(programs["maze"], 4)
+        samples = recorded(agent, programs["maze"])
+        assert flame_graph(server, agent, CPU, '{process!=""}')[0] == weight(samples)
+    if len({tuple(sample.names) for sample in samples}) <= 16000:
+        pytest.skip("the machine is too busy to record 16,000 stacks")
+
+
 def test_pyroscopes_rate_limit_makes_nothing_count_twice(tmp_path, programs):
     """Its burst has room for any one series, but not for all of a request's."""
     limits = ["-distributor.ingestion-rate-limit-mb=0.02"]
