@@ -565,7 +565,7 @@ def test_callers_and_callees_in_a_file():
         ("top --calls f --match f", "only for the table of functions"),
         ("query --labels --spans", "only one of"),
         ("query --prefix a", "--prefix needs"),
-        ("query --nodes --since 1h", "--since does not go with --nodes"),
+        ("query --spans --event cycles", "--event does not go with --spans"),
         ("query --json -f svg", "no other format"),
     ],
 )

@@ -26,8 +26,6 @@ bool listing_check(const struct listing *listing, const struct flags *flags)
 		{ flags->output.match, "--match" },
 		{ flags->output.event && !listing->of_event, "--event" },
 		{ flags->output.group_by && !listing->grouped, "--group-by" },
-		{ flags->since && listing->of_now, "--since" },
-		{ flags->until && listing->of_now, "--until" },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(unused); i++) {
 		if (unused[i].given) {

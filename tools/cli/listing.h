@@ -10,12 +10,10 @@ struct listing {
 	int64_t most_rows; // The route's highest limit.
 	void (*write_table)(const json_t *reply, struct buf *out);
 	const char *if_empty; // A warning for when the table is empty.
-	bool of_now; // It takes no range.
 	bool of_event, grouped; // It takes --event, and --group-by.
 };
 
-extern const struct listing overview_listing, labels_listing, values_listing, spans_listing,
-	nodes_listing;
+extern const struct listing overview_listing, labels_listing, values_listing, spans_listing;
 
 // Whether the flags, before they get their defaults, all mean something to it. False is a usage
 // error, which has been logged.

@@ -157,51 +157,14 @@ static void write_spans(const json_t *reply, struct buf *out)
 	}
 }
 
-static void append_quality(json_t *quality, struct buf *out)
-{
-	buf_printf(out, "  %5.1f%%  %6.1f%%",
-		   100 * json_number_value(json_object_get(quality, "cut_share")),
-		   100 * json_number_value(json_object_get(quality, "unnamed_share")));
-	const char *name, *separator = "  ";
-	json_t *count;
-	json_object_foreach(json_object_get(quality, "losses"), name, count) {
-		if (!text_starts_with(name, "lost_") && !text_starts_with(name, "dropped_"))
-			continue;
-		buf_puts(out, separator);
-		listing_append(out, name, 0);
-		buf_printf(out, " %" PRId64, (int64_t)json_integer_value(count));
-		separator = ", ";
-	}
-}
-
-static void write_nodes(const json_t *reply, struct buf *out)
-{
-	const json_t *nodes = json_object_get(reply, "nodes"), *node;
-	size_t width = host_width(nodes), at;
-	json_array_foreach(nodes, at, node) {
-		const char *state = json_is_true(json_object_get(node, "paused")) ? "paused"
-				    : json_is_true(json_object_get(node, "connected"))
-					    ? "connected"
-					    : "unconnected";
-		if (!at)
-			buf_printf(out, "%-*s  %-11s  %8s  %-10s  %6s  %7s  LOST\n", (int)width,
-				   "HOST", "STATE", "SEEN AGO", "VERSION", "CUT", "UNNAMED");
-		listing_append(out, listing_text(node, "host"), width);
-		buf_printf(out, "  %-11s  %8s  ", state,
-			   time_between(listing_whole(node, "last_contact"),
-					listing_whole(reply, "now"))
-				   .text);
-		listing_append(out, listing_text(node, "version"), 10);
-		append_quality(json_object_get(node, "quality"), out);
-		buf_puts(out, "\n");
-	}
-}
-
-#define NO_SAMPLES "no samples match the selector and the time range"
-
 const struct listing overview_listing = {
-	"--overview",	  "/api/v1/overview", 1000, write_overview, NO_SAMPLES,
-	.of_event = true, .grouped = true,
+	"--overview",
+	"/api/v1/overview",
+	1000,
+	write_overview,
+	"no samples match the selector and the time range",
+	.of_event = true,
+	.grouped = true,
 };
 const struct listing labels_listing = {
 	"--labels", "/api/v1/labels", 10000, write_labels, "no labels were found in the time range",
@@ -216,12 +179,4 @@ const struct listing values_listing = {
 };
 const struct listing spans_listing = {
 	"--spans", "/api/v1/spans", 10000, write_spans, "no spans were found in the time range",
-};
-const struct listing nodes_listing = {
-	"--nodes",
-	"/api/v1/nodes",
-	100000,
-	write_nodes,
-	"no matching node has been in contact lately",
-	.of_now = true,
 };

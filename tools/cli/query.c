@@ -8,7 +8,7 @@
 static const char usage[] =
 	"Usage: perfsnap query [SELECTOR] --collector URL [FLAGS]\n\n"
 	"Fetches the samples that match from a collector; by default, of the last 15 minutes.\n"
-	"Or it lists their labels, a label's values, the spans, or the nodes.\n"
+	"Or it lists their labels, a label's values, or the spans.\n"
 	"PERFSNAP_COLLECTOR, " SOURCE_VARIABLES;
 
 static const struct output_format json_format = { "top", .write = top_write_json };
@@ -16,7 +16,7 @@ static const struct output_format json_format = { "top", .write = top_write_json
 // The command's own flags.
 struct wish {
 	const char *name, *label, *prefix;
-	bool json, labels, spans, nodes;
+	bool json, labels, spans;
 };
 
 // Sets *listing, unless a profile is wanted. False is a usage error, which has been logged.
@@ -24,12 +24,10 @@ static bool settle(const struct wish *wish, const struct flags *flags,
 		   const struct listing **listing)
 {
 	const char *problem = NULL;
-	if (wish->labels + !!wish->label + wish->spans + wish->nodes > 1)
-		problem = "give only one of --labels, --values, --spans and --nodes";
+	if (wish->labels + !!wish->label + wish->spans > 1)
+		problem = "give only one of --labels, --values and --spans";
 	else if (wish->prefix && !wish->labels && !wish->label)
 		problem = "--prefix needs --labels or --values";
-	else if (wish->name && wish->nodes)
-		problem = "--name does not go with --nodes";
 	else if (wish->json && flags->format_name && strcasecmp(flags->format_name, "top") != 0)
 		problem = "--json is for the top table, and goes with no other format";
 	if (problem)
@@ -37,7 +35,6 @@ static bool settle(const struct wish *wish, const struct flags *flags,
 	*listing = wish->labels	 ? &labels_listing
 		   : wish->label ? &values_listing
 		   : wish->spans ? &spans_listing
-		   : wish->nodes ? &nodes_listing
 				 : NULL;
 	return !problem && (!*listing || listing_check(*listing, flags));
 }
@@ -79,8 +76,6 @@ int query_command(int argc, char **argv)
 		{ "prefix", OPTION_TEXT, &wish.prefix, "TEXT",
 		  "list only the names or values that start so" },
 		{ "spans", OPTION_SWITCH, &wish.spans, NULL, "list spans, the latest first" },
-		{ "nodes", OPTION_SWITCH, &wish.nodes, NULL,
-		  "list nodes, with their last contact, version and data quality" },
 		{ NULL },
 	};
 	SCOPED(options_deinit)
@@ -95,7 +90,7 @@ int query_command(int argc, char **argv)
 	const struct listing *listing;
 	if (!settle(&wish, &flags, &listing))
 		return EXIT_USAGE;
-	if (!wish.name && !wish.nodes)
+	if (!wish.name)
 		flags_default_since(&flags, USUAL_RANGE);
 	if (!flags_take_selector(&flags, &options) || !flags_resolve(&flags))
 		return EXIT_USAGE;
