@@ -89,6 +89,17 @@ def test_a_queried_pprof_reads_back_as_a_converted_one(loaded):
     assert queried == converted and b"serve" in queried
 
 
+def test_a_snapshot_with_few_labels_comes_from_rollups(loaded):
+    before = loaded.metric('pieces_read_total{kind="snapshot"}')
+    flags = ["--since", EVER, "-f", "snap", "--keep-labels", "namespace"]
+    samples = decode(loaded.query(*flags, text=False).stdout).samples
+    assert loaded.metric('pieces_read_total{kind="snapshot"}') == before
+    assert {(s.process, s.pid, *s.labels.items()) for s in samples} == {
+        (s.process, 0, *s.labels.items()) for _, s in SAMPLES
+    }
+    assert sum(s.weight for s in samples) == sum(s.weight for _, s in SAMPLES)
+
+
 def test_a_queried_snapshot_keeps_times_and_series(loaded):
     queried, converted = map(decode, query_and_convert(loaded, "-f", "snap", "--until", at(15)))
     assert sorted(map(repr, queried.samples)) == sorted(map(repr, converted.samples))

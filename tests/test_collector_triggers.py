@@ -219,7 +219,7 @@ def test_a_named_copy_is_listed_queried_fetched_and_removed(collector, name):
     assert (entry["reason"], entry["samples"], entry["start"]) == ("<b>why</b>", 5, fleet.T0)
     assert collector.folded("--name", name) == {("app", "main", "work"): 5}
     assert collector.folded("--since", EVER) == {("app", "main", "work"): 2}
-    assert collector.api("timeline", name=name)["events"][0]["weights"] == [50 * MS]
+    assert sum(collector.api("timeline", name=name)["events"][0]["weights"]) == 50 * MS
     assert collector.api("series", name=name)["series"][0]["points"] == [[fleet.T0, 7]]
     (listed,) = collector.api("snapshots", name=name)["snapshots"]
     assert collector.request("/api/v1/snapshot", id=listed["id"]).body == encode(copy)

@@ -268,6 +268,33 @@ static void add_wait(struct pass *pass, const struct profile_sample *wait, uint3
 	} while (start < end);
 }
 
+// Where no span or join tells them apart, a run of like samples is judged once. Returns its last.
+static struct profile_sample *take_run(struct pass *pass, struct profile_sample *first,
+				       uint32_t event)
+{
+	const struct profile_sample *end = pass->from->samples.items + pass->from->samples.count;
+	struct merge_taken taken = { .period = pass->from->events.items[first->event].period };
+	bool selected =
+		selects_sample(pass, first->thread, (struct variant){ NULL, first->labels });
+	bool copied = false;
+	struct profile_sample *at = first;
+	for (; at < end && at->thread == first->thread && at->labels == first->labels &&
+	       at->event == first->event;
+	     at++) {
+		if (!selected || !view_holds(&pass->merge->view, at->time))
+			continue;
+		if (!copied)
+			taken.sample = copy_sample(pass, *at, event);
+		copied = true;
+		taken.sample.time = at->time;
+		taken.sample.weight = at->weight;
+		taken.sample.count = at->count;
+		taken.sample.stack = at->stack;
+		pass->link->take(pass->link->context, &taken);
+	}
+	return at - 1;
+}
+
 bool pass_add_samples(struct pass *pass, const uint32_t *events, struct error *err)
 {
 	struct merge *merge = pass->merge;
@@ -289,6 +316,8 @@ bool pass_add_samples(struct pass *pass, const uint32_t *events, struct error *e
 			continue;
 		if (sample->event == waits)
 			add_wait(pass, sample, event);
+		else if (has_taker(pass) && !pass->spans.edges.count && !pass->member)
+			sample = take_run(pass, sample, event);
 		else if (view_holds(&merge->view, sample->time) &&
 			 (!pass->member || is_in_a_stretch(pass, sample->time)))
 			add_whole(pass, (struct merge_taken){ *sample }, event,

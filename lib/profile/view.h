@@ -91,8 +91,8 @@ typedef void merge_taker(void *context, const struct merge_taken *taken);
 // For a profile whose stacks are kept elsewhere. With all zeros, `stack` is passed on as it is.
 struct merge_link {
 	struct copier *code; // Its `from` has the stacks, and its `to` is merge_target().
-	// Gets the samples instead of the result. Waits are then not joined, so the view must not
-	// need their lengths or wakers.
+	// Without `code`: gets the samples instead of the result. Waits are then not joined, so the
+	// view must not need their lengths or wakers.
 	merge_taker *take;
 	void *context;
 	// With `take`: NULL, or a NULL-terminated list of the labels that samples keep besides

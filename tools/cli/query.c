@@ -68,6 +68,8 @@ int query_command(int argc, char **argv)
 		{ "collector", OPTION_TEXT, &source.collector, "URL", "the collector to ask" },
 		{ "name", OPTION_TEXT, &wish.name, "NAME",
 		  "fetch the snapshot that is kept under this name, whatever its age" },
+		{ "keep-labels", OPTION_TEXT, &source.keep_labels, "LIST",
+		  "drop times and other labels, so that a long range is quick in any format" },
 		{ "json", OPTION_SWITCH, &wish.json, NULL,
 		  "write the top table, or one of the lists below, as a line of JSON" },
 		{ "labels", OPTION_SWITCH, &wish.labels, NULL, "list the names of labels" },

@@ -147,13 +147,17 @@ struct profile *source_query(struct source *source, const struct flags *flags, c
 {
 	SCOPED(mem_release) char *since = number(flags->view.since, 19, "");
 	SCOPED(mem_release) char *until = number(flags->view.until, 19, "");
-	const char *times = flags->format->shows_times ? "true" : "false";
+	const char *times = flags->format->shows_times && !source->keep_labels ? "true" : "false";
+	const char *grouped = flags->output.group_by ? flags->output.group_by : "";
+	SCOPED(mem_release)
+	char *kept = source->keep_labels ? mem_printf("%s,%s", source->keep_labels, grouped) : NULL;
+	const char *labels = kept ? kept : output_labels_needed(flags->format, &flags->output);
 	const char *query[] = { "format",
 				"snap",
 				"times",
 				times,
 				"labels",
-				output_labels_needed(flags->format, &flags->output),
+				labels,
 				"select",
 				flags->select,
 				"since",

@@ -11,6 +11,7 @@
 struct source {
 	struct option_spec table[4], client_table[CLIENT_OPTION_ROWS];
 	const char *socket, *agent, *collector; // As typed, or NULL.
+	const char *keep_labels; // The only ones that source_query() need give, or NULL.
 	struct client_config config;
 
 	// source_open() sets one.
