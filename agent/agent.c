@@ -7,6 +7,7 @@
 #include "agent/control/totals.h"
 #include "agent/export/export.h"
 #include "agent/gpu/gpu.h"
+#include "agent/labels/labeller.h"
 #include "agent/pipeline/filter.h"
 #include "agent/signals.h"
 #include "agent/site.h"
@@ -35,6 +36,7 @@ struct agent {
 	struct assist *assist; // Or NULL.
 	struct scouts *scouts;
 	struct watcher *watcher; // Or NULL.
+	struct labeller *labeller;
 	struct gpu *gpu;
 	struct tracer *tracer; // Or NULL.
 	struct pipeline *pipeline;
@@ -104,6 +106,12 @@ static void fail(struct agent *agent, const struct error *err)
 	agent->status = agent->site.wrong_usage ? EXIT_USAGE : EXIT_FAILURE;
 }
 
+static void on_process(void *context, int32_t pid, bool execed)
+{
+	struct agent *agent = context;
+	labeller_note_process(agent->labeller, pid, execed);
+}
+
 // The watcher's events are bound to the CPUs that are online, as perf's are.
 static void on_perf_started(void *context)
 {
@@ -118,6 +126,8 @@ static void on_perf_started(void *context)
 			HOUR, LOG_LEVEL_WARNING,
 			"%s; binaries that are gone before their samples are folded give no names",
 			err.text);
+	if (agent->watcher)
+		watcher_listen(agent->watcher, on_process, agent);
 }
 
 static void apply_pause(void *context)
@@ -247,6 +257,7 @@ static bool report_metrics(void *context, struct buf *out)
 	lookout_write_metrics(agent->lookout, out);
 	uplink_write_metrics(agent->uplink, out);
 	pause_write_metrics(agent->pause, out);
+	labeller_write_metrics(agent->labeller, out);
 	gpu_write_metrics(agent->gpu, out);
 	tracer_write_metrics(agent->tracer, out);
 	return true;
@@ -313,6 +324,7 @@ static struct pipeline *create_pipeline(struct agent *agent, struct error *err)
 			     .labels = &c->labels,
 			     .notices = &agent->site.notices,
 			     .filter = c->filter,
+			     .labeller = agent->labeller,
 			     .gpu = agent->gpu,
 			     .spans = agent->spans },
 		.interval = c->interval,
@@ -329,8 +341,17 @@ static struct pipeline *create_pipeline(struct agent *agent, struct error *err)
 
 static bool may_name(const void *context, const char *const *labels)
 {
-	const struct config *c = context;
-	return filter_keeps_process(c->filter, labels, c->host, &c->labels);
+	const struct agent *agent = context;
+	const struct config *c = agent->config;
+	if (!filter_has_rules(c->filter) && !c->labelling->kubernetes)
+		return true;
+	SCOPED(profile_release) struct profile *profile = profile_create();
+	folding_label_machine(profile, c->host, &c->labels);
+	uint32_t set = 0;
+	for (; *labels; labels += 2)
+		set = profile_label_with(profile, set, labels[0], labels[1]);
+	struct standing standing = labeller_label_set(agent->labeller, profile, &set);
+	return filter_keeps_series(c->filter, profile, set, standing);
 }
 
 static bool assemble(struct agent *a, struct error *err)
@@ -347,8 +368,9 @@ static bool assemble(struct agent *a, struct error *err)
 	       (a->control = control_create(c, a->loop, a->trigger, hooks, err)) &&
 	       (a->workers = workers_create(a->loop, (unsigned)c->workers, err)) &&
 	       (a->pins = pins_create(c->interval + PIN_MARGIN, err)) &&
+	       (a->labeller = labeller_create(c->labelling, a->site.state_dir, c->interval, err)) &&
 	       (a->gpu = gpu_create(c->gpu, a->loop, a->workers, c->interval,
-				    (struct gpu_censor){ may_name, c }, err)) &&
+				    (struct gpu_censor){ may_name, a }, err)) &&
 	       (a->scouts = create_scouts(a)) &&
 	       tracer_create(c->trace, a->scouts, &a->tracer, err) &&
 	       (a->pipeline = create_pipeline(a, err)) &&
@@ -373,6 +395,7 @@ static void dismantle(struct agent *agent)
 	pins_destroy(agent->pins);
 	workers_destroy(agent->workers);
 	gpu_destroy(agent->gpu);
+	labeller_destroy(agent->labeller);
 	signals_unwatch(&agent->signals, agent->loop);
 	loop_destroy(agent->loop);
 	site_deinit(&agent->site);

@@ -8,6 +8,7 @@
 
 #include "agent/export/export.h"
 #include "agent/gpu/gpu.h"
+#include "agent/labels/config.h"
 #include "agent/pipeline/filter.h"
 #include "agent/trace/trace.h"
 #include "agent/trigger/rule.h"
@@ -52,7 +53,7 @@ static struct option_spec *make_table(struct config *c)
 		  "read no DWARF: no inlined frames, files or lines" },
 		{ "label", OPTION_LIST, &c->labels, "K=V", "label every snapshot; repeatable" },
 		{ "hostname", OPTION_TEXT, &c->host, "NAME",
-		  "the label `host` (default: this machine's name)" },
+		  "the label `host` (default: --node, or this machine's name)" },
 		{ "include", OPTION_LIST, &c->include, "SELECTOR",
 		  "keep only samples that match, such as process=\"nginx\"; repeatable" },
 		{ "exclude", OPTION_LIST, &c->exclude, "SELECTOR",
@@ -215,9 +216,10 @@ static bool check(struct config *c, struct error *err)
 		return error_set(err, EINVAL, "--off-cpu needs BPF, and so --stacks auto");
 	if (c->token_file && !c->listen)
 		return error_set(err, EINVAL, "--listen-token-file needs --listen");
-	if (!find_group(c, err) || !check_rules(c, err))
+	if (!find_group(c, err) || !check_rules(c, err) ||
+	    !labels_config_check(c->labelling, &c->labels, err))
 		return false;
-	c->filter = filter_create(&c->include, &c->exclude, &c->labels, err);
+	c->filter = filter_create(&c->include, &c->exclude, &c->labels, &c->labelling->keys, err);
 	return c->filter && export_config_check(c->export, err) && gpu_config_check(c->gpu, err) &&
 	       trace_config_check(c->trace, err);
 }
@@ -228,6 +230,7 @@ static void fill_defaults(struct config *c)
 	uname(&system);
 	SCOPED(mem_release) char *socket = paths_socket(c->state_dir);
 	SCOPED(mem_release) char *state_dir = paths_state_dir();
+	c->host = c->host ? c->host : c->labelling->node;
 	c->host = c->host ? c->host : keep_text(c, *system.nodename ? system.nodename : "unknown");
 	c->socket_given = c->socket != NULL;
 	c->socket = c->socket ? c->socket : keep_text(c, socket);
@@ -255,12 +258,13 @@ bool config_load(struct config *c, int argc, char **argv, int *status)
 			      .cpu_limit = 1,
 			      .log_level = LOG_LEVEL_INFO,
 			      .export = export_config_create(),
+			      .labelling = labels_config_create(),
 			      .gpu = gpu_config_create(),
 			      .trace = trace_config_create(),
 			      .table = make_table(c) };
 	c->options =
 		(struct options){ usage,
-				  { export_config_options(c->export), c->table,
+				  { export_config_options(c->export), c->table, c->labelling->table,
 				    gpu_config_options(c->gpu), trace_config_options(c->trace) },
 				  .daemon = true };
 	if (!options_parse(&c->options, argc, argv, status))
@@ -283,10 +287,13 @@ static uint32_t add_to_checksum(uint32_t sum, const char *text)
 
 uint32_t config_rules_checksum(const struct config *c)
 {
-	if (!c->include.count && !c->exclude.count)
+	const struct labels_config *labelling = c->labelling;
+	uint32_t policy =
+		labelling->kubernetes ? 1 + 2 * labelling->pods + labelling->unknown_pods : 0;
+	if (!c->include.count && !c->exclude.count && !policy)
 		return 0;
-	uint32_t sum = add_to_checksum(0, c->host);
-	const text_list *lists[] = { &c->include, &c->exclude, &c->labels };
+	uint32_t sum = add_to_checksum(policy, c->host);
+	const text_list *lists[] = { &c->include, &c->exclude, &c->labels, &labelling->pod_labels };
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
 		vec_each(text, lists[i])
 			sum = add_to_checksum(sum, *text);
@@ -300,6 +307,7 @@ void config_deinit(struct config *c)
 	options_deinit(&c->options);
 	filter_destroy(c->filter);
 	export_config_destroy(c->export);
+	labels_config_destroy(c->labelling);
 	gpu_config_destroy(c->gpu);
 	trace_config_destroy(c->trace);
 	free(c->table);

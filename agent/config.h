@@ -36,6 +36,7 @@ struct config {
 
 	struct filter *filter;
 	struct export_config *export;
+	struct labels_config *labelling;
 	struct gpu_config *gpu;
 	struct trace_config *trace;
 
@@ -48,5 +49,5 @@ struct config {
 bool config_load(struct config *config, int argc, char **argv, int *status);
 void config_deinit(struct config *config);
 
-// Changes when --include and --exclude may choose other samples.
+// Changes when --include, --exclude and --pods may choose other samples.
 uint32_t config_rules_checksum(const struct config *config);

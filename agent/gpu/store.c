@@ -7,6 +7,9 @@
 #include "agent/gpu/ring.h"
 #include "base/clock.h"
 
+// A process's pod may become known, or opt out, while it runs.
+#define BETWEEN_JUDGEMENTS SECOND
+
 // A device's series are slow to go stale, to ride out a restart. A process's go soon after it.
 #define STALE_PERIODS 5
 #define STALE_AT_LEAST (5 * SECOND)
@@ -60,7 +63,6 @@ static struct gpu_series *add_series(struct gpu_store *store, struct gpu_account
 	series->key = gpu_reading_key(reading, gpu);
 	series->gpu = gpu;
 	series->payer = series->owner = account;
-	series->hidden = is_hidden(store, reading);
 	++*tally_of(account, record);
 	vec_push(&store->series, series);
 	map_put_pointer(&store->by_key, series->key, series);
@@ -152,6 +154,10 @@ static bool add_reading(struct gpu_store *store, struct gpu_account *account,
 	if (!series && !(series = add_series(store, account, reading, gpu, err)))
 		return false;
 	series->owner = account;
+	if (!series->judged || now - series->judged >= BETWEEN_JUDGEMENTS) {
+		series->hidden = is_hidden(store, reading);
+		series->judged = now;
+	}
 	add_point(store, series, record);
 	return true;
 }

@@ -30,7 +30,8 @@ struct gpu_series {
 	uint64_t key;
 	uint32_t gpu; // The position in the roster, from 1; or 0.
 	struct gpu_account *payer, *owner; // The source that began it, and the one that is heard.
-	bool hidden; // Its process may not be named, so it has no points.
+	bool hidden; // Its process may not be named, so it gains no points.
+	int64_t judged; // When that was last asked.
 	bool superseded; // Its process has another name or cgroup now, and so another series.
 	int64_t period, gap; // What is expected between readings, and what there last was.
 	VEC(struct profile_point) waiting; // In CLOCK_MONOTONIC, oldest first.

@@ -11,14 +11,16 @@ typedef VEC(struct selector *) selector_list;
 
 struct filter {
 	selector_list include, exclude;
+	struct label_texts keys;
 };
 
 enum answer { NO = 1, YES, UNKNOWN }; // None is 0, so that a map can hold them.
 
 // A thread's samples, or with thread 0, a series.
 struct subject {
+	const struct filter *filter;
 	const struct profile *profile;
-	uint32_t thread, labels;
+	uint32_t thread, labels, unknown;
 	bool lacked_label;
 	char scratch[16];
 };
@@ -34,10 +36,20 @@ bool filter_is_sample_label(const char *key, size_t length)
 	return false;
 }
 
-static bool check_key(const char *key, const text_list *labels, struct error *err)
+// 0 unless the labeller gives it.
+static uint32_t bit_of(const struct filter *filter, const char *key)
+{
+	for (size_t i = 0; i < LABEL_COUNT; i++)
+		if (filter->keys.of[i] && strcmp(filter->keys.of[i], key) == 0)
+			return LABEL_BIT(i);
+	return 0;
+}
+
+static bool check_key(const struct filter *filter, const char *key, const text_list *labels,
+		      struct error *err)
 {
 	size_t length = strlen(key);
-	if (filter_is_sample_label(key, length) || strcmp(key, "host") == 0)
+	if (filter_is_sample_label(key, length) || strcmp(key, "host") == 0 || bit_of(filter, key))
 		return true;
 	vec_each(label, labels)
 		if (text_starts_with(*label, key) && (*label)[length] == '=')
@@ -45,13 +57,16 @@ static bool check_key(const char *key, const text_list *labels, struct error *er
 	SCOPED(buf_deinit) struct buf known = { 0 };
 	for (size_t i = 0; i < ARRAY_SIZE(sample_labels); i++)
 		buf_printf(&known, "%s, ", sample_labels[i]);
+	for (size_t i = 0; i < LABEL_COUNT; i++)
+		if (filter->keys.of[i])
+			buf_printf(&known, "%s, ", filter->keys.of[i]);
 	return error_set(err, EINVAL,
 			 "samples have no label \"%.64s\", only %shost and those of --label", key,
 			 buf_text(&known));
 }
 
-static bool add_rules(selector_list *rules, const text_list *texts, const text_list *labels,
-		      const char *flag, struct error *err)
+static bool add_rules(const struct filter *filter, selector_list *rules, const text_list *texts,
+		      const text_list *labels, const char *flag, struct error *err)
 {
 	if (texts->count > FILTER_MAX_RULES)
 		return error_set(err, E2BIG, "%s: more than the limit of %d rules", flag,
@@ -65,18 +80,21 @@ static bool add_rules(selector_list *rules, const text_list *texts, const text_l
 		vec_push(rules, rule);
 		const char *key;
 		for (size_t i = 0; (key = selector_key(rule, i)); i++)
-			if (!check_key(key, labels, err))
+			if (!check_key(filter, key, labels, err))
 				return error_wrap(err, "%s", flag);
 	}
 	return true;
 }
 
 struct filter *filter_create(const text_list *include, const text_list *exclude,
-			     const text_list *labels, struct error *err)
+			     const text_list *labels, const struct label_texts *keys,
+			     struct error *err)
 {
 	struct filter *filter = mem_zeroed(1, sizeof(*filter));
-	if (add_rules(&filter->include, include, labels, "--include", err) &&
-	    add_rules(&filter->exclude, exclude, labels, "--exclude", err))
+	if (keys)
+		filter->keys = *keys;
+	if (add_rules(filter, &filter->include, include, labels, "--include", err) &&
+	    add_rules(filter, &filter->exclude, exclude, labels, "--exclude", err))
 		return filter;
 	filter_destroy(filter);
 	return NULL;
@@ -104,9 +122,12 @@ static const char *look_up(void *context, const char *key)
 	const char *value = s->thread ? NULL : profile_label_value(s->profile, s->labels, key);
 	if (!value)
 		value = selector_sample_label(s->profile, s->thread, s->labels, key, s->scratch);
+	uint32_t bit = bit_of(s->filter, key);
+	if (bit && !(s->unknown & bit)) // Then one that is absent is known not to apply.
+		return value ? value : "";
 	// That is what folding calls a task whose name it could not learn.
 	bool is_id = strcmp(key, "pid") == 0 || strcmp(key, "tid") == 0; // 0 outside our namespace.
-	if (value && *value && strcmp(value, is_id ? "0" : "[unknown]") != 0 &&
+	if (!bit && value && *value && strcmp(value, is_id ? "0" : "[unknown]") != 0 &&
 	    !(is_id && *value == '-'))
 		return value;
 	s->lacked_label = true;
@@ -129,18 +150,23 @@ static enum answer any_matches(const selector_list *rules, struct subject *subje
 }
 
 static enum answer keeps(const struct filter *filter, const struct profile *profile,
-			 uint32_t thread, uint32_t labels)
+			 uint32_t thread, uint32_t labels, struct standing standing)
 {
-	struct subject subject = { profile, thread, labels };
+	if (standing.admission == ADMISSION_REFUSED)
+		return NO;
+	struct subject subject = { filter, profile, thread, labels, standing.unknown };
 	enum answer included =
 		filter->include.count ? any_matches(&filter->include, &subject) : YES;
 	enum answer excluded = included == NO ? NO : any_matches(&filter->exclude, &subject);
 	if (included == NO || excluded == YES)
 		return NO;
-	return included == YES && excluded == NO ? YES : UNKNOWN;
+	return included == YES && excluded == NO && standing.admission == ADMISSION_GRANTED
+		       ? YES
+		       : UNKNOWN;
 }
 
-static void drop_samples(const struct filter *filter, struct profile *profile)
+static void drop_samples(const struct filter *filter, struct profile *profile,
+			 const struct standings *standings)
 {
 	SCOPED(map_deinit) struct map answers = { 0 };
 	uint64_t unlabelled = 0;
@@ -149,7 +175,10 @@ static void drop_samples(const struct filter *filter, struct profile *profile)
 		uint64_t key = (uint64_t)sample->thread << 32 | sample->labels;
 		uint64_t answer = map_get(&answers, key);
 		if (!answer) {
-			answer = keeps(filter, profile, sample->thread, sample->labels);
+			uint32_t process = profile->threads.items[sample->thread].process;
+			answer = keeps(filter, profile, sample->thread, sample->labels,
+				       standings ? standings->processes.items[process]
+						 : (struct standing){ 0 });
 			map_put(&answers, key, answer);
 		}
 		if (answer == YES)
@@ -162,29 +191,28 @@ static void drop_samples(const struct filter *filter, struct profile *profile)
 }
 
 // A device's own counters stay. Those of one process on it are judged as that process is.
-static void drop_series(const struct filter *filter, struct profile *profile)
+static void drop_series(const struct filter *filter, struct profile *profile,
+			const struct standings *standings)
 {
-	vec_each(series, &profile->series)
+	for (size_t i = 0; i < profile->series.count; i++) {
+		struct profile_series *series = &profile->series.items[i];
 		if (profile_label_value(profile, series->labels, "pid") &&
-		    keeps(filter, profile, 0, series->labels) != YES)
+		    !filter_keeps_series(filter, profile, series->labels,
+					 standings ? standings->series.items[i]
+						   : (struct standing){ 0 }))
 			series->points.count = 0;
+	}
 }
 
-bool filter_keeps_process(const struct filter *filter, const char *const *own, const char *host,
-			  const text_list *labels)
+bool filter_has_rules(const struct filter *filter)
 {
-	if (!filter->include.count && !filter->exclude.count)
-		return true;
-	SCOPED(profile_release) struct profile *profile = profile_create();
-	uint32_t set = profile_label_with(profile, 0, "host", host);
-	vec_each(label, labels) {
-		size_t length = strcspn(*label, "=");
-		SCOPED(mem_release) char *key = mem_printf("%.*s", (int)length, *label);
-		set = profile_label_with(profile, set, key, *label + length + 1);
-	}
-	for (; *own; own += 2)
-		set = profile_label_with(profile, set, own[0], own[1]);
-	return keeps(filter, profile, 0, set) == YES;
+	return filter->include.count || filter->exclude.count;
+}
+
+bool filter_keeps_series(const struct filter *filter, const struct profile *profile,
+			 uint32_t labels, struct standing standing)
+{
+	return keeps(filter, profile, 0, labels, standing) == YES;
 }
 
 // A merge copies only the rows that are still in use.
@@ -208,14 +236,15 @@ static struct profile *copy_what_is_left(struct profile *from)
 	return to;
 }
 
-struct profile *filter_apply(const struct filter *filter, struct profile *profile)
+struct profile *filter_apply(const struct filter *filter, struct profile *profile,
+			     const struct standings *standings)
 {
-	if (!filter->include.count && !filter->exclude.count)
+	if (!filter_has_rules(filter) && !(standings && standings->selective))
 		return profile;
 	SCOPED(profile_release) struct profile *whole = profile;
-	drop_samples(filter, whole);
+	drop_samples(filter, whole, standings);
 	wakers_hide_absent(whole);
-	drop_series(filter, whole);
+	drop_series(filter, whole, standings);
 	recount_stack_losses(whole);
 	return copy_what_is_left(whole);
 }

@@ -1,6 +1,7 @@
-// Chooses what is profiled: --include and --exclude.
+// Chooses what is profiled: --include, --exclude, and the annotations of pods.
 #pragma once
 
+#include "agent/labels/label.h"
 #include "base/options.h"
 #include "profile/profile.h"
 
@@ -11,19 +12,22 @@ struct filter; // Immutable.
 // Whether samples have a label of their own by this key, of `length` bytes.
 bool filter_is_sample_label(const char *key, size_t length);
 
-// Each rule is a selector. It may test samples' own labels, `host`, and `labels` (KEY=VALUE); any
-// other key is refused, since a misspelt one would let through what it was meant to keep back.
-// NULL means *err is set, and names the flag.
+// Each rule is a selector. It may test samples' own labels, `host`, `labels` (KEY=VALUE), and the
+// labeller's `keys`, which are borrowed and may be NULL. Any other key is refused, since a misspelt
+// one would let through what it was meant to keep back. NULL means *err is set, and names the flag.
 struct filter *filter_create(const text_list *include, const text_list *exclude,
-			     const text_list *labels, struct error *err);
+			     const text_list *labels, const struct label_texts *keys,
+			     struct error *err);
 void filter_destroy(struct filter *filter); // Accepts NULL.
 
-// Whether filter_apply() would keep a process's series. `own` is key, value, ..., NULL, and `host`
-// and `labels` (KEY=VALUE) are the machine's.
-bool filter_keeps_process(const struct filter *filter, const char *const *own, const char *host,
-			  const text_list *labels);
+bool filter_has_rules(const struct filter *filter);
+// Whether filter_apply() would keep a process's series that has this set of labels.
+bool filter_keeps_series(const struct filter *filter, const struct profile *profile,
+			 uint32_t labels, struct standing standing);
 
-// Takes the profile, and returns one with only the samples that match an include rule, if there are
-// any, and no exclude rule. No string that only the others used is left in it. Samples that cannot
-// be judged are dropped too, and counted as the loss "unlabelled_samples".
-NEVER_NULL struct profile *filter_apply(const struct filter *filter, struct profile *profile);
+// Takes the profile, and returns one with only the samples that are admitted, and match an include
+// rule, if there are any, and no exclude rule. No string that only the others used is left in it.
+// Samples that cannot be judged are dropped too, and counted as the loss "unlabelled_samples".
+// `standings` may be NULL.
+NEVER_NULL struct profile *filter_apply(const struct filter *filter, struct profile *profile,
+					const struct standings *standings);

@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include "agent/gpu/gpu.h"
+#include "agent/labels/labeller.h"
 #include "agent/pipeline/filter.h"
 #include "agent/pipeline/keeper.h"
 #include "agent/trigger/spans.h"
@@ -53,6 +54,22 @@ static void reread_processes_if_needed(struct folding *f)
 	f->next_reread = clock_monotonic() + LEAST_BETWEEN_REREADS;
 }
 
+// A replay makes a profile of each file, and needs their labels by then.
+static void keep_labels(struct folding *f)
+{
+	SCOPED(profile_release) struct profile *processes = folder_list_processes(f->folder);
+	if (processes->processes.count <= 1)
+		return;
+	struct standings standings = labeller_apply(f->config.labeller, processes);
+	standings_deinit(&standings);
+	folding_label_machine(processes, NULL, f->config.labels);
+	SCOPED(buf_deinit) struct buf context = { 0 };
+	context_capture(&(struct context_request){ windows_wall_offset(), f->config.base_period,
+						   .labelled = processes },
+			&context);
+	keeper_add_late_context(f->keeper, &context);
+}
+
 static void fold_file(struct folding *f, struct step *step)
 {
 	f->processes_stale |= step->after_loss;
@@ -66,13 +83,15 @@ static void fold_file(struct folding *f, struct step *step)
 		step->damaged = true;
 	}
 	fd_release(&step->file.fd);
+	if (keeper_is_keeping(f->keeper))
+		keep_labels(f);
 	reread_processes_if_needed(f);
 }
 
-static void add_labels(const struct folding_config *config, struct profile *profile)
+void folding_label_machine(struct profile *profile, const char *host, const text_list *labels)
 {
-	profile->labels = profile_label_with(profile, profile->labels, "host", config->host);
-	vec_each(label, config->labels) {
+	profile->labels = profile_label_with(profile, profile->labels, "host", host);
+	vec_each(label, labels) {
 		SCOPED(mem_release) char *key = mem_string(*label);
 		size_t length = strcspn(key, "=");
 		key[length] = 0;
@@ -110,8 +129,14 @@ static void describe(const struct folding_config *config, const struct step *ste
 // Takes the profile, and returns what may be shown of it.
 static struct profile *complete(struct folding *f, struct step *step, struct profile *profile)
 {
-	add_labels(&f->config, profile); // First, since rules may test them.
-	profile = filter_apply(f->config.filter, profile);
+	const struct window *window = &step->window;
+	// Labels come first, since rules may test them.
+	folding_label_machine(profile, f->config.host, f->config.labels);
+	SCOPED(standings_deinit)
+	struct standings standings = labeller_apply(f->config.labeller, profile);
+	profile = filter_apply(f->config.filter, profile, &standings);
+	labeller_add_throttling(f->config.labeller, profile, window->start, window->end,
+				window->wall_offset);
 	describe(&f->config, step, profile);
 	spans_list(f->config.spans, step->window.wall_offset, profile);
 	struct error err;
@@ -138,6 +163,7 @@ static void cut(struct folding *f, struct step *step)
 		folder_cut(f->folder, window->start, window->end, window->wall_offset);
 	gpu_drain(f->config.gpu, window->end, window->wall_offset, profile);
 	step->profile = complete(f, step, profile);
+	labeller_close_window(f->config.labeller, window->end);
 	spans_forget(f->config.spans, window->end);
 	if (window->end >= f->next_trim) {
 		malloc_trim(0); // Or one busy spell would set the agent's size for good.

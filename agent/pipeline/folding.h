@@ -49,6 +49,7 @@ struct folding_config {
 	const text_list *labels; // KEY=VALUE
 	const text_list *notices; // For every snapshot.
 	const struct filter *filter;
+	struct labeller *labeller;
 	struct gpu *gpu;
 	struct spans *spans;
 	// Called after each step. It owns step->profile and step->encoded.
@@ -70,3 +71,6 @@ void folding_destroy(struct folding *folding); // Accepts NULL. Only with no bac
 
 void folding_add(struct folding *folding, struct step step); // The caller bounds the backlog.
 struct folding_backlog folding_backlog(const struct folding *folding);
+
+// Gives a profile the labels of the machine: `host`, and `labels` (KEY=VALUE).
+void folding_label_machine(struct profile *profile, const char *host, const text_list *labels);

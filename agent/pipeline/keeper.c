@@ -56,9 +56,14 @@ void keeper_destroy(struct keeper *keeper)
 	free(keeper);
 }
 
+bool keeper_is_keeping(const struct keeper *keeper)
+{
+	return keeper && !keeper->stopped;
+}
+
 void keeper_add_context(struct keeper *keeper, const struct buf *context)
 {
-	if (keeper && !keeper->stopped)
+	if (keeper_is_keeping(keeper))
 		buf_append(&keeper->context, context->data, context->size);
 }
 
@@ -97,7 +102,7 @@ static bool append(struct keeper *keeper, const struct buf *context, struct erro
 void keeper_add_late_context(struct keeper *keeper, const struct buf *context)
 {
 	struct error err;
-	if (keeper && !keeper->stopped && !append(keeper, context, &err))
+	if (keeper_is_keeping(keeper) && !append(keeper, context, &err))
 		stop(keeper, &err);
 }
 
@@ -117,7 +122,7 @@ static bool save_pair(struct keeper *keeper, int fd, int64_t bytes, struct error
 
 void keeper_add_file(struct keeper *keeper, int fd, int64_t bytes)
 {
-	if (!keeper || keeper->stopped)
+	if (!keeper_is_keeping(keeper))
 		return;
 	struct error err;
 	if (!save_pair(keeper, fd, bytes, &err))

@@ -10,6 +10,7 @@ struct keeper; // Belongs to one thread at a time.
 struct keeper *keeper_create(const char *path, int64_t cap, struct error *err);
 void keeper_destroy(struct keeper *keeper); // Accepts NULL, as do the rest.
 
+bool keeper_is_keeping(const struct keeper *keeper);
 void keeper_add_context(struct keeper *keeper, const struct buf *context);
 void keeper_add_late_context(struct keeper *keeper,
 			     const struct buf *context); // For the last file.

@@ -33,6 +33,34 @@ static void append_cgroup(void *out, uint64_t id, const char *path)
 	append(out, &message);
 }
 
+static void append_labels(struct buf *out, const struct profile *profile, uint32_t set)
+{
+	size_t count;
+	const struct profile_label *labels = profile_labels(profile, set, &count);
+	for (size_t i = 0; i < 2 * count; i++) {
+		const char *text =
+			profile_text(profile, i % 2 ? labels[i / 2].value : labels[i / 2].key);
+		buf_append(out, text, strlen(text) + 1);
+	}
+}
+
+static void append_labelled(struct buf *out, const struct profile *profile,
+			    const struct profile_process *process)
+{
+	SCOPED(buf_deinit) struct buf labels = { 0 };
+	append_labels(&labels, profile, profile->labels);
+	append_labels(&labels, profile, process->labels);
+	const char *name = profile_text(profile, process->name);
+	Perfsnap__Context__Context message = PERFSNAP__CONTEXT__CONTEXT__INIT;
+	Perfsnap__Context__Labelled labelled = PERFSNAP__CONTEXT__LABELLED__INIT, *list = &labelled;
+	labelled.pid = process->pid;
+	labelled.name = (ProtobufCBinaryData){ strlen(name), (uint8_t *)name };
+	labelled.labels = (ProtobufCBinaryData){ labels.size, labels.data };
+	message.n_labelled = 1;
+	message.labelled = &list;
+	append(out, &message);
+}
+
 static void append_kernel(struct buf *out)
 {
 	SCOPED(buf_deinit) struct buf symbols = { 0 };
@@ -79,6 +107,8 @@ void context_capture(const struct context_request *request, struct buf *out)
 	}
 	if (request->kernel)
 		append_kernel(out);
+	for (size_t i = 1; request->labelled && i < request->labelled->processes.count; i++)
+		append_labelled(out, request->labelled, &request->labelled->processes.items[i]);
 	frame.size = (uint32_t)(out->size - start - sizeof(frame));
 	memcpy(out->data + start, &frame, sizeof(frame));
 }

@@ -5,7 +5,7 @@
 // whose names sort in the order that they were folded.
 #pragma once
 
-#include "base/buf.h"
+#include "profile/profile.h"
 
 #define CONTEXT_SUFFIX ".context"
 #define CONTEXT_RECORDING_SUFFIX ".perf.data"
@@ -25,6 +25,9 @@ struct context_request {
 	const struct buf *notes; // From folder_take_notes(), or NULL.
 	int64_t waits_since, waits_until; // When off-CPU time was turned on, and off. 0: no change.
 	const struct buf *waiting; // From waits_sweep(), or NULL.
+	// One whose processes a replay is to label as they are there, and with its own labels; or
+	// NULL.
+	const struct profile *labelled;
 };
 
 // Appends a context of this machine, now. Contexts may be appended to one another.

@@ -125,6 +125,21 @@ struct profile *folder_peek(struct folder *f, int64_t start, int64_t end, int64_
 	return copy;
 }
 
+struct profile *folder_list_processes(const struct folder *f)
+{
+	const struct profile *from = f->profile;
+	struct profile *to = profile_create();
+	for (size_t i = 1; i < from->processes.count; i++) {
+		struct profile_process row = from->processes.items[i];
+		row.name = profile_string(to, profile_text(from, row.name));
+		row.ancestors = profile_string(to, profile_text(from, row.ancestors));
+		row.labels = profile_label_with(to, 0, "cgroup",
+						profile_label_value(from, row.labels, "cgroup"));
+		profile_process(to, row);
+	}
+	return to;
+}
+
 static void set_times(struct profile *profile, int64_t last_wait_end, int64_t offset)
 {
 	int64_t first = INT64_MAX, last = 0;
@@ -169,6 +184,7 @@ struct profile *folder_finish(struct folder *f)
 	waits_add_open(f, f->latest, true);
 	set_times(f->profile, f->waits.last_end, round_wall_offset(f));
 	describe(f);
+	kept_labels_apply(&f->labels, f->profile);
 	f->profile->kind = PROFILE_MERGED;
 	return hand_over(f);
 }

@@ -60,6 +60,7 @@ void folder_destroy(struct folder *f)
 	modules_destroy(f->modules);
 	kernel_reset(&f->kernel);
 	cgroups_deinit(&f->cgroups);
+	kept_labels_deinit(&f->labels);
 	intake_reset(f);
 	order_deinit(&f->order);
 	perf_header_deinit(&f->header);

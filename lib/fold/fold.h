@@ -84,6 +84,9 @@ NEVER_NULL struct profile *folder_cut(struct folder *folder, int64_t start, int6
 NEVER_NULL struct profile *folder_peek(struct folder *folder, int64_t start, int64_t end,
 				       int64_t wall_offset);
 
+// Returns a profile with nothing but the processes that have been sampled since the last cut.
+NEVER_NULL struct profile *folder_list_processes(const struct folder *folder);
+
 // Returns all that has been folded since the last cut, with the recording's own times and host.
 NEVER_NULL struct profile *folder_finish(struct folder *folder);
 

@@ -32,6 +32,7 @@ static void forget_other_machine(struct folder *f)
 		return;
 	table_deinit(&f->table);
 	cgroups_deinit(&f->cgroups);
+	kept_labels_deinit(&f->labels);
 	kernel_reset(&f->kernel);
 	surroundings_deinit(&f->surroundings);
 	f->latest = 0;

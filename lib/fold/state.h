@@ -4,6 +4,7 @@
 #include "fold/calls.h"
 #include "fold/fold.h"
 #include "fold/kernel.h"
+#include "fold/labels.h"
 #include "fold/waits.h"
 #include "perfdata/order.h"
 #include "perfdata/reader.h"
@@ -73,6 +74,7 @@ struct folder {
 	struct modules *modules;
 	struct kernel kernel;
 	struct cgroups cgroups;
+	struct kept_labels labels;
 	struct runtimes runtimes;
 	struct wait_book waits;
 	struct calls *calls; // Or NULL.

@@ -77,6 +77,8 @@ static void take(struct folder *f, const Perfsnap__Context__Context *context)
 		waits_add_switch(f, bounded(context->waits_until), false);
 	if (!waits_add_swept(f, cursor_over(context->waiting.data, context->waiting.len)))
 		profile_add_loss(f->profile, "damaged_records", 1);
+	for (size_t i = 0; i < context->n_labelled; i++)
+		kept_labels_add(&f->labels, context->labelled[i]);
 	if (context->scan_time)
 		take_scan(f, context);
 	if (!f->options.live && (context->kallsyms.len || context->vdso.len))

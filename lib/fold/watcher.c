@@ -34,6 +34,8 @@ struct watcher {
 	int64_t pause; // 0 while it listens.
 	bool saw_new_file;
 	struct map parents; // By pid, of recent forks.
+	void (*note)(void *context, int32_t pid, bool execed); // Or NULL.
+	void *context;
 };
 
 static void note_fork(struct watcher *watcher, const uint8_t *record)
@@ -44,6 +46,15 @@ static void note_fork(struct watcher *watcher, const uint8_t *record)
 	if (watcher->parents.count >= 1024)
 		map_deinit(&watcher->parents);
 	map_put(&watcher->parents, (uint32_t)task.pid, (uint32_t)task.parent_pid);
+	if (watcher->note)
+		watcher->note(watcher->context, task.pid, false);
+}
+
+static void note_exec(struct watcher *watcher, const uint8_t *record)
+{
+	struct perf_comm comm;
+	if (watcher->note && perf_decode_comm(record, &comm) && comm.exec && comm.pid > 0)
+		watcher->note(watcher->context, comm.pid, true);
 }
 
 static void pin(struct watcher *watcher, const uint8_t *record, int64_t wall_offset)
@@ -88,6 +99,8 @@ static bool drain(struct watcher *watcher, const struct ring *ring, int64_t wall
 			pin(watcher, record, wall_offset);
 		else if (header.type == PERF_RECORD_FORK)
 			note_fork(watcher, record);
+		else if (header.type == PERF_RECORD_COMM)
+			note_exec(watcher, record);
 		else if (header.type == PERF_RECORD_LOST)
 			scouts_rescan(watcher->scouts);
 	}
@@ -132,6 +145,8 @@ static bool open_ring(struct watcher *watcher, int cpu, struct error *err)
 		.exclude_kernel = watcher->pid != WATCHER_ALL,
 		.mmap = 1,
 		.mmap2 = 1,
+		.comm = 1,
+		.comm_exec = 1,
 		.sample_id_all = 1,
 		.watermark = 1,
 		.wakeup_watermark = 1,
@@ -196,6 +211,13 @@ struct watcher *watcher_create(struct loop *loop, struct pins *pins, struct scou
 		return watcher;
 	watcher_destroy(watcher);
 	return NULL;
+}
+
+void watcher_listen(struct watcher *watcher, void (*note)(void *context, int32_t pid, bool execed),
+		    void *context)
+{
+	watcher->note = note;
+	watcher->context = context;
 }
 
 void watcher_destroy(struct watcher *watcher)

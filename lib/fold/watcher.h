@@ -18,5 +18,9 @@ struct watcher *watcher_create(struct loop *loop, struct pins *pins, struct scou
 			       pid_t pid, struct error *err);
 void watcher_destroy(struct watcher *watcher); // Accepts NULL.
 
+// Has `note` told of each new process, and of each exec, on the loop's thread.
+void watcher_listen(struct watcher *watcher, void (*note)(void *context, int32_t pid, bool execed),
+		    void *context);
+
 // Opens its events anew. A CPU that has come online has none, or a dead one.
 bool watcher_reopen(struct watcher *watcher, struct error *err);

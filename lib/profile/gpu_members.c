@@ -14,6 +14,9 @@ uint32_t gpu_host_of(struct gpu_join *join, uint32_t labels)
 
 uint32_t gpu_pod_of(struct gpu_join *join, uint32_t labels)
 {
+	const char *given = profile_label_value(join->from, labels, "pod_uid");
+	if (given)
+		return gpu_text(join, given);
 	char uid[POD_UID_BYTES];
 	return pod_uid_of(profile_label_value(join->from, labels, "cgroup"), uid)
 		       ? gpu_text(join, uid)

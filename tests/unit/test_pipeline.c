@@ -244,10 +244,10 @@ TEST(the_filter_keeps_only_what_it_is_sure_of)
 		const char *texts[] = { cases[i].include, cases[i].exclude };
 		text_list include = { texts, texts[0] != NULL };
 		text_list exclude = { texts + 1, texts[1] != NULL };
-		struct filter *filter =
-			filter_create(&include, &exclude, &(text_list){ 0 }, &(struct error){ 0 });
+		struct filter *filter = filter_create(&include, &exclude, &(text_list){ 0 }, NULL,
+						      &(struct error){ 0 });
 		require(filter);
-		struct profile *p = filter_apply(filter, three_processes());
+		struct profile *p = filter_apply(filter, three_processes(), NULL);
 		uint64_t kept = 0, unlabelled = p->losses.count ? p->losses.items[0].count : 0;
 		vec_each(sample, &p->samples)
 			kept += sample->count;
@@ -268,7 +268,7 @@ TEST(dropped_samples_leave_the_losses_of_stacks)
 {
 	const char *rule = "process=\"db\"";
 	const text_list none = { 0 }, exclude = { &rule, 1 };
-	struct filter *filter = filter_create(&none, &exclude, &none, &(struct error){ 0 });
+	struct filter *filter = filter_create(&none, &exclude, &none, NULL, &(struct error){ 0 });
 	require(filter);
 	struct profile *p = three_processes();
 	uint32_t cut = profile_stack(p, 0, profile_named_frame(p, "[truncated]", FRAME_MARKER));
@@ -279,7 +279,7 @@ TEST(dropped_samples_leave_the_losses_of_stacks)
 	profile_add_loss(p, "truncated_stacks", 2);
 	profile_add_loss(p, "lost_records", 3);
 	profile_add_loss(p, "unnamed_frames", 10);
-	p = filter_apply(filter, p);
+	p = filter_apply(filter, p, NULL);
 	require(p->losses.count == 2);
 	assert_string_equal(profile_text(p, p->losses.items[0].name), "lost_records");
 	assert_int_equal(p->losses.items[0].count, 3);
@@ -293,11 +293,11 @@ TEST(a_rule_about_names_drops_a_task_with_no_name)
 {
 	const char *rule = "process=\"db\"";
 	const text_list none = { 0 }, exclude = { &rule, 1 };
-	struct filter *filter = filter_create(&none, &exclude, &none, &(struct error){ 0 });
+	struct filter *filter = filter_create(&none, &exclude, &none, NULL, &(struct error){ 0 });
 	require(filter);
 	struct profile *p = three_processes();
 	p->processes.items[1].name = profile_string(p, "[unknown]");
-	p = filter_apply(filter, p);
+	p = filter_apply(filter, p, NULL);
 	require(p->samples.count == 1 && p->losses.count == 1);
 	assert_int_equal(p->samples.items[0].count, 4);
 	assert_string_equal(profile_text(p, p->losses.items[0].name), "unlabelled_samples");
@@ -322,7 +322,8 @@ TEST(a_rule_allows_for_the_kernels_cut_of_a_name)
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		text_list none = { 0 }, exclude = { (const char *[]){ cases[i].rule }, 1 };
-		struct filter *filter = filter_create(&none, &exclude, &none, &(struct error){ 0 });
+		struct filter *filter =
+			filter_create(&none, &exclude, &none, NULL, &(struct error){ 0 });
 		require(filter);
 		struct profile *p = profile_create();
 		struct profile_process process = { 7, .name = profile_string(p, cases[i].name) };
@@ -331,7 +332,7 @@ TEST(a_rule_allows_for_the_kernels_cut_of_a_name)
 			 (struct profile_sample){ .count = 1,
 						  .event = profile_event(p, "e", "count", 0),
 						  .thread = profile_thread(p, thread) });
-		p = filter_apply(filter, p);
+		p = filter_apply(filter, p, NULL);
 		if (p->samples.count != cases[i].kept)
 			fail_msg("%s on %s", cases[i].rule, cases[i].name);
 		profile_destroy(p);

@@ -232,8 +232,9 @@ TEST(a_waker_that_is_left_out_is_not_named)
 	    (struct waits_record){ AT(130), AT(140), AT(140), .waker_pid = TID, .sleeps = 1,
 				   .waker = "[unknown]" });
 	text_list include = { (const char *[]){ "pid=\"7\"" }, 1 }, none = { 0 };
-	struct filter *filter = filter_create(&include, &none, &none, &(struct error){ 0 });
-	expect(filter_apply(filter, cut(&s, 200)), "sleep 110+10; sleep 130+10 by [unknown]; ");
+	struct filter *filter = filter_create(&include, &none, &none, NULL, &(struct error){ 0 });
+	expect(filter_apply(filter, cut(&s, 200), NULL),
+	       "sleep 110+10; sleep 130+10 by [unknown]; ");
 	filter_destroy(filter);
 }
 
