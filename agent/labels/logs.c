@@ -23,8 +23,11 @@ void logs_enter(char *link, char *target, struct catalog *catalog)
 {
 	const char *container = take_last_part(target) ? take_last_part(target) : NULL;
 	char *uid = container ? take_last_part(target) : NULL;
+	if (!uid)
+		return;
 	const char *space = strsep(&uid, "_"), *pod = strsep(&uid, "_");
-	if (!uid || !*uid || !*space || !*pod || !*container || !text_ends_with(link, ".log"))
+	if (!pod || !uid || !*uid || !*space || !*pod || !*container ||
+	    !text_ends_with(link, ".log"))
 		return;
 	link[strlen(link) - strlen(".log")] = 0;
 	SCOPED(mem_release) char *start = mem_printf("%s_%s_%s-", pod, space, container);

@@ -112,6 +112,7 @@ def test_a_process_is_named_with_its_cgroup_until_it_ends(host, tmp_path, cgroup
     labels = series_of(host.agent, process.pid)[0].labels
     assert labels.pop("cgroup").endswith(path)
     device = {"gpu": "1", "vendor": "amd", "model": MODEL, "pci": "0000:c2:00.0"}
+    assert labels.pop("service") == 'say "ü"'
     assert labels == device | {"pid": str(process.pid), "process": 'say "ü"'}
     assert line.startswith('perfsnap_gpu_process_memory_bytes{gpu="1",') and value == GIB
     assert r'process="say \"ü\""' in line and line.endswith(f'{path}"}}')
