@@ -180,6 +180,7 @@ def test_a_pod_that_is_gone_before_the_cut_keeps_its_labels_also_in_a_replay(
     assert len(replayed) == len([s for s in agent.samples(brief.pid) if "pod" in s.labels]) > 0
 
 
+@pytest.mark.slow
 def test_an_opt_out_outlasts_a_restart_in_an_outage(tmp_path, start):
     with StandIn(tmp_path / "api") as api:
         shy, other = api.put(Pod("shy", OPTED_OUT)), api.put(Pod("other"))
