@@ -49,7 +49,7 @@ uint32_t describe_place(const struct describer *describer, const struct clues *c
 
 static const char *keep(struct arena *arena, const char *text, size_t limit)
 {
-	return *text ? arena_copy(arena, text, strnlen(text, limit)) : NULL;
+	return *text ? arena_copy(arena, text, MIN(strlen(text), limit)) : NULL;
 }
 
 // Of nested containers, the outermost that is known is the one that this machine runs. So none can
