@@ -272,13 +272,20 @@ def test_a_server_that_is_down_never_shortens_an_answer(tmp_path, replicas):
 
 @pytest.mark.slow
 def test_a_short_retention_gives_the_disk_back(server, tmp_path):
-    with collectors(tmp_path, [server], "--retention", "4s") as (collector,):
+    with collectors(tmp_path, [server]) as (collector,):
+
+        def on_disk():
+            tables = ["entries", "ids", "payloads", "rollups", "chunks"]
+            return sum(server.disk_bytes(f"{collector.database}/{table}") for table in tables)
+
         named = fleet.simple(kind=1)
         named.name = "kept"
         collector.store(named)
         collector.store(*[fleet.bulky(i, 500_000) for i in range(6)])
-        assert server.disk_bytes(collector.database) > 500_000
-        wait_for(lambda: server.disk_bytes(collector.database) < 100_000, "the files to go")
+        assert on_disk() > 3_000_000
+        collector.flags += ["--retention", "1s"]
+        collector.restart().store(fleet.bulky(6, 500_000))
+        wait_for(lambda: on_disk() < 100, "the files to go", timeout=120)
         assert collector.snapshots() == []
         assert list(collector.named()) == ["kept"]
 

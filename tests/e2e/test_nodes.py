@@ -8,10 +8,12 @@ import pytest
 
 from support import fleet
 from support.agent import Agent, build_workload, is_running
+from support.amd_sysfs import readers
 from support.collector import Collector
 from support.nodes import Node
-from support.programs import perfsnap, running, wait_for
+from support.programs import ROOT, perfsnap, run, running, wait_for
 from support.snapshots import MS, SECOND, Frame, Sample, encode
+from support.tracing import build_driver
 
 pytestmark = pytest.mark.no_dwarf
 
@@ -199,3 +201,28 @@ def test_a_pause_ends_on_time_without_the_collector_and_restores_waits(tmp_path)
         wait_for(lambda: agent.metric("off_cpu") and agent.metric("bpf_attached"), "it to resume")
         wait_for(lambda: any(s.event == "off_cpu" for s in agent.snapshots()[-1].samples), "waits")
         assert "the pause is over" in agent.log
+
+
+@pytest.mark.perf
+@pytest.mark.slow
+def test_a_pause_ends_readers_of_counters_and_removes_probes(tmp_path):
+    plugin, value = tmp_path / "sensor.so", tmp_path / "temp"
+    sources = (ROOT / "examples/plugin").glob("*.c")
+    run("gcc", "-shared", "-fPIC", f"-I{ROOT}/include", *sources, "-o", plugin, umask=0o22)
+    value.write_text("21500\n")
+    flags = ["--plugin", plugin, "--plugin-option", f"sensor.file={value}", "--log-level", "debug"]
+    flags += ["--gpu-trace", "cuda", "--gpu-trace-library", build_driver(tmp_path / "libcuda.so.1")]
+    with (
+        Collector(tmp_path) as collector,
+        Agent(tmp_path / "agent", "--collector", collector.url, *flags) as agent,
+    ):
+
+        def at_work():
+            reading = any(is_running(pid) for pid in readers(agent).values())
+            return reading, agent.metric("trace_probes") > 0
+
+        wait_for(lambda: all(at_work()), "the reader and the probes")
+        pause(collector, reason="driver upgrade")
+        wait_for(lambda: not any(at_work()), "them to go")
+        assert resume(collector, all="true").status == 200
+        wait_for(lambda: all(at_work()), "them to come back")

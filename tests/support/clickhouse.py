@@ -165,7 +165,7 @@ class ClickHouse(Database):
         )
 
     def disk_bytes(self, database):
-        """Of the files of its tables, whether or not their parts are still in use."""
+        """Of all its files, whether or not they are still in use. DATABASE/TABLE is one table."""
         total = 0
         for folder, _, names in os.walk(self.data / "data" / database):
             for name in names:
