@@ -11,7 +11,7 @@ build/runtimes/clickhouse/ready:
 build/runtimes/chdb/ready:
 	@echo "setup: installing chDB into $(@D)"
 	@$(SYSTEM_PYTHON) -m venv $(@D)
-	@$(@D)/bin/pip install -q --disable-pip-version-check chdb==4.4.0
+	@$(@D)/bin/pip install -q --disable-pip-version-check chdb==4.5.1 chdb-core==26.11.1
 	@touch $@
 
 $(BUILD)/clickhouse-engine: $(BUILD)/obj/tests/clickhouse/engine.o $(BUILD)/collector.a \

@@ -24,12 +24,6 @@ NUMBERS = itertools.count()
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as made:
-        yield made
-
-
-@pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
     authority = certificates.make_identity(folder, "authority")
@@ -120,10 +114,20 @@ def deliver(data, choices):
     wait_for(attempt, "an upload to be taken")
 
 
-def test_a_killed_collector_loses_nothing_and_nothing_counts_twice(cluster, tmp_path):
+@pytest.fixture(params=["one server", pytest.param("two shards", marks=pytest.mark.slow)])
+def servers(request, server, tmp_path):
+    """One for each of two collectors."""
+    if request.param == "one server":
+        yield [server, server]
+    else:
+        with Cluster(tmp_path) as cluster:
+            yield cluster.servers
+
+
+def test_a_killed_collector_loses_nothing_and_nothing_counts_twice(servers, tmp_path):
     made = [fleet.simple(i * 20, f"work{i % 11}", 1 + i % 3, host=f"web{i % 8}") for i in range(96)]
     with (
-        collectors(tmp_path, cluster.servers, "--rollup-delay", "200ms") as (doomed, survivor),
+        collectors(tmp_path, servers, "--rollup-delay", "200ms") as (doomed, survivor),
         concurrent.futures.ThreadPoolExecutor(32) as pool,
     ):
         taken = threading.Semaphore(0)
@@ -148,8 +152,8 @@ def test_a_killed_collector_loses_nothing_and_nothing_counts_twice(cluster, tmp_
         assert survivor.folded("--since", EVER) == fleet.stacks_of(made)
         wait_for(lambda: sum_of_rollups(survivor), "a query to use rollups")
         assert sum_of_rollups(survivor) == sum(len(snapshot.samples) for snapshot in made)
-        for shard in cluster.servers:
-            assert shard.number(f"SELECT count() FROM {survivor.database}.entries_local") > 0
+        count = f"SELECT count() FROM {survivor.database}.entries_local"
+        assert all(shard.number(count) for shard in servers if shard.cluster)
 
 
 def sum_of_rollups(collector):

@@ -49,6 +49,7 @@ static const struct table tables[] = {
 // Each is used where the server has it.
 struct setting {
 	const char *name, *value;
+	const char *sign; // Unless NULL, it is used where the server has this one instead.
 };
 
 static const struct setting query_settings[] = {
@@ -57,7 +58,8 @@ static const struct setting query_settings[] = {
 	{ "max_partitions_per_insert_block", "0" },
 	// All collectors then use the same replica of a shard, and so see what each has written.
 	{ "load_balancing", "in_order" },
-	{ "prefer_localhost_replica", "0" },
+	// Old servers insert into their own replica whatever this says, and must then read it too.
+	{ "prefer_localhost_replica", "0", "async_insert" },
 	{ "fallback_to_stale_replicas_for_distributed_queries", "0" },
 };
 
@@ -119,7 +121,8 @@ static bool choose_settings(struct clickhouse *ch, struct site *site, struct err
 	link_set(ch->link, "database", ch->config.clickhouse.database);
 	for (size_t i = 0; i < ARRAY_SIZE(query_settings); i++) {
 		const struct setting *setting = &query_settings[i];
-		if (is_listed(buf_text(&of_queries), setting->name)) {
+		if (is_listed(buf_text(&of_queries),
+			      setting->sign ? setting->sign : setting->name)) {
 			link_set(ch->link, setting->name, setting->value);
 			link_set(ch->setup, setting->name, setting->value);
 		}
