@@ -28,9 +28,9 @@ static void print_option(const struct option_spec *spec, FILE *out)
 {
 	int column = spec->letter ? fprintf(out, "  -%c, --%s", spec->letter, spec->name)
 				  : fprintf(out, "  --%s", spec->name);
-	if (spec->placeholder)
+	if (spec->placeholder && !spec->choices)
 		column += fprintf(out, " %s", spec->placeholder);
-	for (size_t i = 0; !spec->placeholder && spec->choices && spec->choices[i]; i++)
+	for (size_t i = 0; spec->choices && spec->choices[i]; i++)
 		column += fprintf(out, "%c%s", i ? '|' : ' ', spec->choices[i]);
 
 	SCOPED(buf_deinit) struct buf help = { 0 };
@@ -48,6 +48,7 @@ static void print_option(const struct option_spec *spec, FILE *out)
 	fputc('\n', out);
 }
 
+// scripts/manual makes manual pages and completions of this text.
 void options_print_help(const struct options *options, FILE *out)
 {
 	fprintf(out, "%s\n\n", options->usage);
