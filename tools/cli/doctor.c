@@ -11,7 +11,7 @@
 #include "tools/cli/commands.h"
 
 #define USAGE                                                                                  \
-	"Usage: perfsnap doctor [--perf PATH]\n\n"                                             \
+	"Usage: perfsnap doctor [--perf PATH] [--strict]\n\n"                                  \
 	"Checks this host for the agent, and gives the remedy for each problem. Run it with\n" \
 	"the agent's privileges. It exits 1 if the agent could not record."
 
@@ -53,7 +53,8 @@ static void print_result(const char *verdict, const char *name, const char *text
 	printf("%-8s %-14s %s\n", verdict, name, buf_text(&clean));
 }
 
-static void check_extras(void)
+// Returns whether there was no warning.
+static bool check_extras(void)
 {
 	struct error err;
 	struct assist *assist = assist_create(KIB, &err);
@@ -62,20 +63,24 @@ static void check_extras(void)
 			    : mem_printf("%s; without it, deep stacks are cut, and there are no "
 					 "Python frames or off-CPU time",
 					 err.text);
-	print_result(assist ? "ok" : "warning", "bpf", text);
+	bool passed = assist != NULL;
+	print_result(passed ? "ok" : "warning", "bpf", text);
 	assist_destroy(assist);
 	print_result("ok", "counters",
 		     catalog_has_pmu()
 			     ? "has a PMU, for --event"
 			     : "has no PMU, so --event takes only the kernel's own events");
+	return passed;
 }
 
 int doctor_command(int argc, char **argv)
 {
 	const char *perf = getenv("PERFSNAP_PERF");
+	bool strict = false;
 	const struct option_spec table[] = {
 		{ "perf", OPTION_TEXT, &perf, "PATH",
 		  "the perf program, if it is not on the PATH" },
+		{ "strict", OPTION_SWITCH, &strict, NULL, "exit with status 1 on a warning too" },
 		{ NULL },
 	};
 	SCOPED(options_deinit) struct options options = { USAGE, { table } };
@@ -95,8 +100,8 @@ int doctor_command(int argc, char **argv)
 		const char *failure = check->required ? "error" : "warning";
 		print_result(passed ? "ok" : failure, check->name,
 			     passed ? check->passed : err.text);
-		usable &= passed || !check->required;
+		usable &= passed || (!check->required && !strict);
 	}
-	check_extras();
+	usable &= check_extras() || !strict;
 	return usable ? EXIT_SUCCESS : EXIT_FAILURE;
 }
