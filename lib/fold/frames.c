@@ -44,7 +44,9 @@ static void add_frames(struct folder *f, const struct resolved *resolved)
 		function.file = string_row(profile, sites, from->file);
 		frame.function = profile_function(profile, function);
 		frame.line = from->line;
-		from->row = profile_frame(profile, frame);
+		struct profile_frame row = frame;
+		row.flags |= from->discriminator << FRAME_DISCRIMINATOR_SHIFT;
+		from->row = profile_frame(profile, row);
 		frame.flags |= FRAME_INLINED;
 	}
 	site->stamp = f->stamp;

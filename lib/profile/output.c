@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "profile/measure.h"
+#include "profile/pgo.h"
 #include "profile/snapshot.h"
 #include "profile/view.h"
 #include "profile/writers.h"
@@ -33,8 +34,8 @@ static bool snap_write(const struct profile *profile, const struct output_option
 static const struct output_format formats[] = {
 	{ "folded", EXTENSIONS(".folded", ".collapsed", ".col"), PLAIN_TEXT, folded_write },
 	{ "top", EXTENSIONS(".top"), PLAIN_TEXT, top_write },
-	{ "pprof", EXTENSIONS(".pb.gz", ".pprof", ".pprof.gz", ".pgo", ".prof"),
-	  "application/octet-stream", pprof_write, .binary = true, .every_event = true },
+	{ "pprof", EXTENSIONS(".pb.gz", ".pprof", ".pprof.gz", ".prof"), "application/octet-stream",
+	  pprof_write, .binary = true, .every_event = true },
 	{ "otlp", EXTENSIONS(".otlp", ".otlp.pb"), "application/x-protobuf", otlp_write,
 	  .binary = true, .every_event = true },
 	{ "speedscope", EXTENSIONS(".json", ".speedscope"), "application/json", speedscope_write },
@@ -43,6 +44,8 @@ static const struct output_format formats[] = {
 	  .shows_times = true },
 	{ "snap", EXTENSIONS(".snap"), SNAPSHOT_CONTENT_TYPE, snap_write, .binary = true,
 	  .every_event = true, .shows_times = true },
+	{ "go-pgo", EXTENSIONS(".pgo"), "application/octet-stream", pgo_write_go, .binary = true },
+	{ "clang-pgo", EXTENSIONS(".afdo"), PLAIN_TEXT, pgo_write_clang },
 };
 
 const struct output_format *output_format_named(const char *name, struct error *err)

@@ -15,6 +15,7 @@ struct output_options {
 	const char *group_by; // Labels, separated by commas, that become frames at the root.
 	bool no_inline; // Leave out inlined frames.
 	const char *title;
+	const char *binary; // Whose profile a compiler gets: a name, a path or a build id.
 	size_t rows; // Of the top table. 0: all.
 	// Shown where no event is named. NULL: the first with samples, and waits only if they alone
 	// have any.

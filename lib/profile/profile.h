@@ -28,6 +28,8 @@ enum frame_flag {
 	FRAME_FILE_OFFSET = 2, // The file could not be read, so the address is an offset in it.
 };
 
+#define FRAME_DISCRIMINATOR_SHIFT 8 // The flags from this bit up are DWARF's discriminator.
+
 struct profile_label {
 	uint32_t key, value;
 };

@@ -48,6 +48,7 @@ struct binary_frame {
 	uint32_t file;
 	uint32_t line; // In this function: for all but the innermost frame, the line of the call.
 	uint32_t start_line;
+	uint32_t discriminator; // DWARF's, of the line.
 };
 
 struct binary_names {

@@ -16,7 +16,8 @@ typedef VEC(struct path) path_vec;
 
 // The machine's state just after a row, less the address, which its span has.
 struct mark {
-	uint32_t pos, file, line;
+	uint32_t pos;
+	struct dwarf_place place;
 };
 
 struct dwarf_lines {
@@ -152,7 +153,7 @@ static bool read_header(struct dwarf_lines *lines, struct header *header)
 struct machine {
 	struct cursor c;
 	uint64_t address;
-	uint32_t file, line;
+	struct dwarf_place place;
 	bool ended; // This row is the address after a sequence.
 };
 
@@ -171,6 +172,8 @@ static bool run_extended(struct machine *m)
 	uint8_t code = cursor_u8(&operands);
 	if (code == DW_LNE_set_address)
 		m->address = dwarf_take_number(&operands, cursor_left(&operands));
+	if (code == DW_LNE_set_discriminator)
+		m->place.discriminator = cursor_uleb(&operands);
 	m->ended = code == DW_LNE_end_sequence;
 	return m->ended;
 }
@@ -178,13 +181,14 @@ static bool run_extended(struct machine *m)
 static inline bool next_row(const struct dwarf_lines *lines, struct machine *m)
 {
 	if (m->ended)
-		*m = (struct machine){ m->c, .file = 1, .line = 1 };
+		*m = (struct machine){ m->c, .place = { .file = 1, .line = 1 } };
+	m->place.discriminator = 0; // It lasts for one row.
 	while (cursor_left(&m->c) && !m->c.overrun) {
 		uint8_t code = m->c.data[m->c.pos++];
 		if (code >= lines->first_special) {
 			code -= lines->first_special;
 			m->address += code / lines->line_range * lines->instruction_size;
-			m->line += lines->line_base + code % lines->line_range;
+			m->place.line += lines->line_base + code % lines->line_range;
 			return true;
 		}
 		switch (code) {
@@ -198,10 +202,10 @@ static inline bool next_row(const struct dwarf_lines *lines, struct machine *m)
 			m->address += cursor_uleb(&m->c) * lines->instruction_size;
 			break;
 		case DW_LNS_advance_line:
-			m->line += take_signed(&m->c);
+			m->place.line += take_signed(&m->c);
 			break;
 		case DW_LNS_set_file:
-			m->file = cursor_uleb(&m->c);
+			m->place.file = cursor_uleb(&m->c);
 			break;
 		case DW_LNS_const_add_pc:
 			m->address += (255 - lines->first_special) / lines->line_range *
@@ -236,7 +240,7 @@ static void place_marks(struct dwarf_lines *lines, const struct dwarf_file *file
 			vec_push(&lines->marks, mark);
 		}
 		start = m.address;
-		mark = (struct mark){ m.c.pos, m.file, m.line };
+		mark = (struct mark){ m.c.pos, m.place };
 	}
 	spans_sort(&lines->spans);
 	image_release(file->image, lines->program);
@@ -274,18 +278,16 @@ size_t dwarf_lines_bytes(const struct dwarf_lines *lines)
 	       vec_bytes(&lines->spans) + vec_bytes(&lines->marks);
 }
 
-bool dwarf_lines_find(const struct dwarf_lines *lines, uint64_t address, uint64_t *file,
-		      uint32_t *line)
+bool dwarf_lines_find(const struct dwarf_lines *lines, uint64_t address, struct dwarf_place *out)
 {
 	const struct span *span = spans_find(&lines->spans, address);
 	if (!span)
 		return false;
 	const struct mark *mark = &lines->marks.items[span->value];
-	struct machine m = { lines->program, span->start, mark->file, mark->line };
+	struct machine m = { lines->program, span->start, mark->place };
 	m.c.pos = mark->pos;
 	do {
-		*file = m.file;
-		*line = m.line;
+		*out = m.place;
 	} while (next_row(lines, &m) && !m.ended && m.address <= address);
 	return true;
 }

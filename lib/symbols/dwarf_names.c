@@ -12,6 +12,7 @@
 #define MIN_CACHE_BYTES (4 * MIB)
 #define UNIT_BYTES (16 * KIB) // About what libdw keeps of a unit of C++ once it has read within it.
 #define MAX_UNITS_TRIED 4
+#define AT_DISCRIMINATOR 0x2136 // DW_AT_GNU_discriminator, which libdw does not name.
 #define MAX_LINKS 8 // From one entry to its declaration, or out through enclosing functions.
 
 struct dwarf_names {
@@ -189,23 +190,23 @@ static struct binary_frame *add_frame(struct dwarf_names *names, Dwarf_Die *unit
 	return frame;
 }
 
-static void place(const struct dwarf_lines *lines, uint64_t file, uint32_t line,
+static void place(const struct dwarf_lines *lines, struct dwarf_place at,
 		  struct binary_frame *frame, struct binary_names *out)
 {
 	char path[DWARF_PATH_MAX];
-	dwarf_lines_path(lines, file, path);
+	dwarf_lines_path(lines, at.file, path);
 	frame->file = frames_text(out, path);
-	frame->line = line;
+	frame->line = at.line;
+	frame->discriminator = at.discriminator;
 }
 
 static bool place_address(const struct dwarf_lines *lines, uint64_t address,
 			  struct binary_frame *frame, struct binary_names *out)
 {
-	uint64_t file;
-	uint32_t line;
-	if (!dwarf_lines_find(lines, address, &file, &line))
+	struct dwarf_place at;
+	if (!dwarf_lines_find(lines, address, &at))
 		return false;
-	place(lines, file, line, frame, out);
+	place(lines, at, frame, out);
 	return true;
 }
 
@@ -220,9 +221,11 @@ static void add_calls(struct dwarf_names *names, Dwarf_Die *unit, Dwarf_Die scop
 			place_address(lines, address, frame, out);
 			return;
 		}
+		struct dwarf_place at = { number_of(&call, DW_AT_call_file),
+					  number_of(&call, DW_AT_call_line),
+					  number_of(&call, AT_DISCRIMINATOR) };
 		if (dwarf_hasattr(&call, DW_AT_call_file))
-			place(lines, number_of(&call, DW_AT_call_file),
-			      number_of(&call, DW_AT_call_line), frame, out);
+			place(lines, at, frame, out);
 		frame = add_frame(names, unit, &call, out);
 	}
 }

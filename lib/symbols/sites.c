@@ -56,6 +56,7 @@ static void take_answer(struct sites *sites, struct site *site, const struct par
 		to->file = sites_text(sites, names->text + from->file);
 		to->line = from->line;
 		to->start_line = from->start_line;
+		to->discriminator = from->discriminator;
 	}
 	if (answer->function_start && site->address - answer->function_start < MAX_ENTRY_DISTANCE)
 		site->entry_distance = (uint32_t)(site->address - answer->function_start);

@@ -13,7 +13,7 @@ enum site_flag {
 
 struct site_frame {
 	uint32_t name, system_name, file; // In the table's texts, where 0 is "".
-	uint32_t line, start_line;
+	uint32_t line, start_line, discriminator;
 	uint32_t row; // The reader's: see below.
 };
 

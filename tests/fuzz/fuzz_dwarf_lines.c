@@ -11,11 +11,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		file.sections[i] = cursor_over(data, size);
 	struct dwarf_lines *lines = dwarf_lines_create(&file, &file, 0, "/source");
 	for (uint64_t address = 0x1000; address < 0x1100; address += 7) {
-		uint64_t number;
-		uint32_t line;
+		struct dwarf_place place;
 		char path[DWARF_PATH_MAX];
-		if (dwarf_lines_find(lines, address, &number, &line))
-			dwarf_lines_path(lines, number, path);
+		if (dwarf_lines_find(lines, address, &place))
+			dwarf_lines_path(lines, place.file, path);
 	}
 	dwarf_lines_destroy(lines);
 	return 0;

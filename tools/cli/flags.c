@@ -37,8 +37,8 @@ void flags_init(struct flags *flags)
 		},
 		.output_table = {
 			{ "format", OPTION_TEXT, &flags->format_name, "FORMAT",
-			  "folded, top, pprof, otlp, speedscope, svg, html or snap (default: by the "
-			  "extension of -o; else top for a terminal and folded for a pipe)",
+			  "folded, top, pprof, otlp, speedscope, svg, html, snap, go-pgo or clang-pgo "
+			  "(default: by the extension of -o; else top for a terminal and folded for a pipe)",
 			  .letter = 'f' },
 			{ "output", OPTION_TEXT, &flags->path, "FILE",
 			  "write here, not to standard output", .letter = 'o' },
@@ -48,6 +48,8 @@ void flags_init(struct flags *flags)
 			  "leave out inlined frames" },
 			{ "title", OPTION_TEXT, &flags->output.title, "TEXT",
 			  "the heading, for speedscope, svg and html" },
+			{ "binary", OPTION_TEXT, &flags->output.binary, "NAME",
+			  "for go-pgo and clang-pgo: the binary's name, path or build id" },
 			{ "rows", OPTION_INTEGER, &flags->rows, "N",
 			  "functions in the top table, or 0 for all (default: 25 on a terminal, else all)" },
 		},

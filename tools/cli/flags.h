@@ -15,7 +15,7 @@
 #include "profile/view.h"
 
 struct flags {
-	struct option_spec view_table[10], output_table[7];
+	struct option_spec view_table[10], output_table[8];
 	const struct option_spec
 		*wait_table; // The end of view_table, for `record`: --event and on.
 

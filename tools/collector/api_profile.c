@@ -32,6 +32,7 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 	struct output_options options = { .event = query_text(query, "event"),
 					  .value = query_text(query, "value"),
 					  .group_by = query_text(query, "group_by"),
+					  .binary = query_text(query, "binary"),
 					  .usual_event = view_usual_event(&query->view) };
 	bool times = format->shows_times;
 	if (!query_switch(query, "times", &times, err) ||
@@ -63,7 +64,8 @@ void api_profile(void *context, const struct server_request *request, struct ser
 {
 	query_serve(context, request, reply,
 		    (const char *[]){ "since", "until", "select", "name", "event", "value",
-				      "group_by", "labels", "no_inline", "format", "times",
-				      "min_wait", "while_waiting_in", QUERY_GPU_PARAMETERS, NULL },
+				      "group_by", "labels", "no_inline", "format", "binary",
+				      "times", "min_wait", "while_waiting_in", QUERY_GPU_PARAMETERS,
+				      NULL },
 		    answer);
 }
