@@ -7,6 +7,7 @@ int query_command(int argc, char **argv);
 int upload_command(int argc, char **argv);
 int snapshot_command(int argc, char **argv);
 int top_command(int argc, char **argv);
+int diff_command(int argc, char **argv);
 int nodes_command(int argc, char **argv);
 int pause_command(int argc, char **argv);
 int resume_command(int argc, char **argv);

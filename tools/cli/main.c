@@ -17,6 +17,7 @@ static const struct command {
 	{ "upload", upload_command, "store profiles and recordings in a collector" },
 	{ "snapshot", snapshot_command, "ask an agent, or a whole fleet, for a profile now" },
 	{ "top", top_command, "show the busiest functions, or find spikes and their causes" },
+	{ "diff", diff_command, "compare two profiles, and say what grew by more than noise" },
 	{ "nodes", nodes_command, "list a collector's nodes, and what their data lacks" },
 	{ "pause", pause_command, "have a fleet's agents, or some of them, stop sampling" },
 	{ "resume", resume_command, "end a pause" },

@@ -67,31 +67,38 @@ bool source_open(struct source *source)
 	return source->client;
 }
 
+bool source_send(struct source *source, const struct client_request *request,
+		 struct client_reply *reply, struct error *err)
+{
+	for (int attempt = 1;; attempt++) {
+		if (!client_send(source->client, request, reply, err))
+			return false;
+		// A trigger that was sent later would be of another moment.
+		if (reply->status != 429 || attempt == BUSY_ATTEMPTS || request->content_type)
+			break;
+		struct timespec pause = clock_to_timespec(MIN(reply->retry_after, 10 * SECOND));
+		nanosleep(&pause, NULL);
+	}
+	if (!client_reply_check(source->client, reply, err)) {
+		struct error refusal = *err;
+		if (reply->status == 401 && !source->config.token_file)
+			error_format(err, EACCES, "%s (see --token-file)", refusal.text);
+		return false;
+	}
+	return true;
+}
+
 static struct profile *fetch(struct source *source, struct client_request *request,
 			     struct error *err)
 {
-	struct client *client = source->client;
 	SCOPED(client_reply_deinit) struct client_reply reply = { 0 };
 	request->max_reply = SNAPSHOT_MAX_BYTES;
-	for (int attempt = 1;; attempt++) {
-		if (!client_send(client, request, &reply, err))
-			return NULL;
-		// A trigger that was sent later would be of another moment.
-		if (reply.status != 429 || attempt == BUSY_ATTEMPTS || request->content_type)
-			break;
-		struct timespec pause = clock_to_timespec(MIN(reply.retry_after, 10 * SECOND));
-		nanosleep(&pause, NULL);
-	}
-	if (!client_reply_check(client, &reply, err)) {
-		struct error refusal = *err;
-		if (reply.status == 401 && !source->config.token_file)
-			error_format(err, EACCES, "%s (see --token-file)", refusal.text);
+	if (!source_send(source, request, &reply, err))
 		return NULL;
-	}
 	struct profile *profile =
 		snapshot_decode(reply.body.data, reply.body.size, SNAPSHOT_MAX_MEMORY, err);
 	if (!profile)
-		error_prefix(err, "the answer of %s", client_name(client));
+		error_prefix(err, "the answer of %s", client_name(source->client));
 	return profile;
 }
 

@@ -27,6 +27,10 @@ bool source_is_named(const struct source *source);
 // With none named, it is the agent on this machine. False is a usage error, which has been logged.
 bool source_open(struct source *source);
 
+// Tries again while the server is busy, and fails unless the status is 2xx.
+bool source_send(struct source *source, const struct client_request *request,
+		 struct client_reply *reply, struct error *err);
+
 // What an agent, or through the collector each agent, is asked for. The range and the selector come
 // from the flags. Zero and NULL are left to the agent.
 struct source_trigger {
