@@ -10,13 +10,17 @@ from support.collector import Collector
 from support.fleet import T0, at
 from support.nodes import Node
 from support.page import (
+    choose,
+    colour,
     drag,
     expect_frame,
+    expect_loaded,
     expect_no_markup,
     expect_rows,
     expect_samples,
     pixel,
     point_in,
+    saved,
     url_state,
     visit,
 )
@@ -76,6 +80,35 @@ def loaded(tmp_path_factory):
         yield collector
 
 
+def test_the_overview_ranks_workloads_and_leads_into_them(page, loaded):
+    visit(page, loaded, "", **LATER)
+    rows = [
+        ["web", "1.50", "71.4%", "", "+50%"],
+        ["db", "0.50", "23.8%", "", "0%"],
+        ["cron", "0.10"],
+    ]
+    expect_rows(page, "groups", rows)
+    tiles = ["CPU 2.10 cores +31.3% on the 10 s before", "web", "web +0.50 cores", "45% busy"]
+    expect(page.locator(".tile")).to_contain_text(tiles)
+    expect(page.locator("#quality .poor")).to_have_text("3 lost records")
+    page.mouse.move(*point_in(page, "#overview-chart .u-over", 0.25, 0.5))
+    expect(page.locator("#tooltip .fact")).to_have_text(
+        ["web 2 cores", "db 0.5 cores", "cron 0 cores"]
+    )
+
+    page.get_by_role("button", name="Workload").click()
+    expect_rows(page, "groups", [["cron"], ["db"], ["web"]])
+    page.locator("#groups").get_by_role("link", name="cron").click()
+    expect_samples(page, 100)
+    page.go_back()
+    page.click("#by")
+    page.get_by_role("option", name="host").click()
+    expect_rows(page, "groups", [["web1", "2.10"]])
+    page.go_back()
+    page.locator("#groups").get_by_role("link", name="+50%").click()
+    expect(page.locator("#verdict")).to_contain_text("1.00 → 1.50 cores")
+
+
 def test_functions_are_ranked_and_show_their_callers_and_callees(page, loaded):
     visit(page, loaded, "functions")
     first = page.locator("#top-table tbody tr").first
@@ -95,6 +128,31 @@ def test_functions_are_ranked_and_show_their_callers_and_callees(page, loaded):
     page.reload()
     expect_rows(page, "top-table", [["render"]])
     expect(page.locator("#chosen code")).to_have_text("serve")
+
+
+def test_a_diff_names_what_grew_between_ranges_or_selectors(page, loaded):
+    visit(page, loaded, "diff", until=at(20))
+    expect(page.locator("#verdict")).to_contain_text("1.60 → 2.10 cores")
+    first = page.locator("#changes tbody tr").first
+    expect(first.locator("td")).to_contain_text(["compress", "serve", "0", "0.50", "+0.50", "new"])
+    expect_frame(page, 4, 0.23, "compress")
+    grown, same = colour(page, 4, 0.23), colour(page, 4, 0.6)
+    assert grown[0] > grown[2] + 50 and abs(same[0] - same[2]) < 20
+    expect(page.locator("#quality .badge")).to_contain_text(["Nothing lost", "3 lost records"])
+    assert b"compress" in saved(page, "Ranked table")
+
+    page.get_by_role("button", name="Swap the sides").click()
+    expect(page.locator("#verdict")).to_contain_text("2.10 → 1.60 cores")
+    drag(page, *(point_in(page, "#before-chart .u-over", x, 0.5) for x in (0.55, 0.7)))
+    expect(page.locator("#verdict")).to_contain_text(re.compile(r"2\.[56]\d → 1.60 cores"))
+
+    choose(page, "#before-range", "First half")
+    page.fill("#after-select", "service=db")
+    page.press("#after-select", "Enter")
+    expect(page.locator("#verdict")).to_contain_text("1.60 → 0.50 cores")
+    page.fill("#per", "many")
+    page.press("#per", "Enter")
+    expect(page.locator("#verdict .problem")).to_contain_text("per")
 
 
 def test_threads_show_running_waiting_and_throttling(page, loaded):
@@ -155,6 +213,16 @@ def test_wasted_gpus_come_first_and_lead_to_their_stacks(page, loaded):
     expect_rows(page, "groups", [["web"], ["db"], ["cron"]])
 
 
+def test_a_span_opens_and_compares_with_its_last_run(page, loaded):
+    visit(page, loaded, "snapshots", until=at(20))
+    expect_rows(page, "spans", [["query", "web1", "Jan 1, 09:00:11", "2 s"], ["query"]])
+    page.get_by_role("link", name="query").first.click()
+    expect_samples(page, 520)
+    page.go_back()
+    page.get_by_role("link", name="Compare with its last run").click()
+    expect(page.locator("#verdict")).to_contain_text("1.60 → 2.60 cores")
+
+
 def test_a_snapshot_is_taken_opened_and_removed(page, tmp_path):
     name, reason = fleet.ODD_NAMES[:2]
     with Collector(tmp_path) as collector:
@@ -186,3 +254,67 @@ def test_a_snapshot_is_taken_opened_and_removed(page, tmp_path):
         assert not collector.named()
         page.go_forward()
         expect(page.locator("#message.error")).to_contain_text("No snapshot is kept under the name")
+
+
+def test_nodes_are_listed_paused_and_resumed(page, tmp_path):
+    with Collector(tmp_path) as collector:
+        Node(collector, "web1", region="eu").serve()
+        Node(collector, "web2", region=fleet.ODD_NAMES[0]).serve()
+        collector.wait_for_nodes(2)
+        collector.store(fleet.simple(losses={"lost_records": 2}))
+        visit(page, collector, "nodes")
+        expect(page.locator("#nodes a")).to_have_text(["web1", "web2"])
+        rows = page.locator("#nodes tbody tr")
+        expect(rows.first.locator(".badge")).to_have_text(["Connected", "2 lost records"])
+        expect_no_markup(page)
+
+        page.get_by_role("button", name="Pause profiling").click()
+        dialog = page.get_by_role("dialog")
+        dialog.get_by_label("Nodes").fill('{region="eu"}')
+        dialog.get_by_label("Reason").fill("kernel upgrade")
+        dialog.get_by_role("button", name="Pause").click()
+        expect(page.locator("#pauses")).to_contain_text('Paused on {region="eu"}: kernel upgrade')
+        expect(rows.locator("td:nth-child(2)")).to_have_text(["Pausing", "Connected"])
+        page.fill("#search", "region=eu")
+        expect(rows).to_have_count(1)
+
+        page.get_by_role("link", name="Overview").click()
+        expect(page.locator("#paused")).to_contain_text("paused on 1 node: kernel upgrade")
+        page.get_by_role("link", name="See the nodes").click()
+        page.get_by_role("button", name="Resume").click()
+        dialog.get_by_role("button", name="Resume").click()
+        expect(page.locator("#pauses")).to_be_hidden()
+        assert collector.api("pauses") == {"pauses": []}
+
+
+def test_a_reader_is_asked_for_a_second_token_to_act(page, tmp_path):
+    flags = []
+    for role in "read", "trigger":
+        (tmp_path / role).write_text(f"{role}-secret\n")
+        flags += [f"--{role}-token-file", tmp_path / role]
+    with Collector(tmp_path, *flags) as collector:
+        visit(page, collector, "nodes")
+        page.fill("#token", "read-secret")
+        page.press("#token", "Enter")
+        page.get_by_role("button", name="Pause profiling").click()
+        dialog = page.get_by_role("dialog")
+        dialog.get_by_label("Reason").fill("drill")
+        dialog.get_by_label("Token").fill("read-secret")
+        dialog.get_by_role("button", name="Pause").click()
+        expect(dialog.get_by_role("alert")).to_contain_text("trigger")
+        dialog.get_by_label("Token").fill("trigger-secret")
+        dialog.get_by_role("button", name="Pause").click()
+        expect(page.locator("#pauses")).to_contain_text("Paused on every node: drill")
+
+
+def test_every_view_fits_a_phone_and_says_what_is_missing(page, loaded):
+    page.set_viewport_size({"width": 390, "height": 800})
+    visit(page, loaded, "", **LATER)
+    for tab in page.locator("#tabs a").all():
+        tab.click()
+        expect_loaded(page)
+        expect(page.locator("#view")).to_be_visible()
+        name = tab.inner_text()
+        assert page.evaluate("document.documentElement.scrollWidth") == 390, name
+        if name != "Nodes":  # It says so for each.
+            expect(page.locator("#quality")).to_contain_text("3 lost records")

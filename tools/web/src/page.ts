@@ -61,7 +61,7 @@ function showTab(): void {
   for (const { view, tab } of tabs) tab.ariaCurrent = view === current ? "page" : null;
   tabs
     .find(({ view }) => view === current)
-    ?.tab.scrollIntoView({ block: "nearest", inline: "nearest" });
+    ?.tab.scrollIntoView({ block: "nearest", inline: "center" });
   document.title = [current.title, state.name || state.select, "perfsnap"]
     .filter(Boolean)
     .join(" · ");

@@ -1,6 +1,7 @@
 // Says why there is nothing to show, and offers a way on.
 import { span } from "../base/format";
 import { fixedRange, MINUTE, rangeOf } from "../base/range";
+import { WAIT_EVENT } from "../base/replies";
 import { session } from "../base/session";
 import { type Change, navigate } from "../base/state";
 import type { Message } from "./message";
@@ -40,7 +41,7 @@ export function explainEmpty({ state, status, range, filtered }: Query, covered:
   if (covered && gpu)
     return {
       title: `No samples while a GPU was ${gpu}`,
-      text: `No job${state.select && " that matches"} ran while its GPU was ${gpu}.${follows}`,
+      text: `No job${state.select && " that matches"} ${state.event === WAIT_EVENT ? "waited" : "ran"} while its GPU was ${gpu}.${follows}`,
     };
   if (state.select && (state.name || (held.since < range.until && held.until > range.since)))
     return {

@@ -11,7 +11,7 @@ import { Controls } from "./controls";
 import { offerDownloads } from "./downloads";
 import { explainEmpty, explainNoSnapshots } from "./empty";
 import { type Message, showBusy, showLine, showMessage } from "./message";
-import { showQuality } from "./quality";
+import { showQuality, whatWasLost } from "./quality";
 import { TimelineCard } from "./timeline";
 import { findNamed, Query, type View } from "./view";
 
@@ -138,7 +138,9 @@ export class Loader {
       timeline && view.hasTimeline ? { range, timeline, event, gpus: readings, marked } : null,
     );
     hideTooltip();
-    showQuality(empty ? undefined : result.quality);
+    // What was lost may be why there is nothing.
+    const isLossy = Object.values(result.quality ?? {}).some((each) => whatWasLost(each).length);
+    showQuality(empty && !isLossy ? undefined : result.quality);
     offerDownloads(empty ? null : { downloads, source });
     showMessage(
       empty === true

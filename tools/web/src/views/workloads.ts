@@ -71,7 +71,7 @@ export class WorkloadsCard {
             meter(row.gpu_hours / row.held_gpu_hours),
           ],
         },
-        { title: "Energy", look: "number", cell: energyOf },
+        { title: "Energy", look: "number minor", cell: energyOf },
         { title: "GPUs", look: "number minor", cell: (row) => String(row.gpus) },
         { title: "Hosts", look: "number minor", cell: (row) => String(row.hosts) },
         {

@@ -36,6 +36,8 @@ export class Flame {
   private shown: { tree: Tree; zoomed: Frame; look: Look } | null = null;
   private extent: Extent = { left: 0, total: 1 };
   private depths = 0;
+  /** How far it is scrolled from the bottom, which an upward graph keeps as its size changes. */
+  private fromEnd = 0;
   private pointed: Frame | null = null;
   private animation = 0;
 
@@ -48,6 +50,7 @@ export class Flame {
       this.layOut();
     }).observe(this.root);
     this.root.addEventListener("scroll", () => {
+      this.fromEnd = this.root.scrollHeight - this.root.scrollTop - this.root.clientHeight;
       this.paint();
     });
     canvas.addEventListener("pointermove", (event) => {
@@ -70,6 +73,7 @@ export class Flame {
     const was = this.shown;
     this.shown = { tree, zoomed, look };
     if (tree !== was?.tree) this.point(null);
+    if (zoomed.pathHash !== was?.zoomed.pathHash) this.fromEnd = 0;
     cancelAnimationFrame(this.animation);
     if (tree === was?.tree && zoomed !== was.zoomed && !stillness.matches) this.glide(zoomed);
     else this.extent = zoomed;
@@ -124,11 +128,10 @@ export class Flame {
       const row = (filled[frame.depth] = (filled[frame.depth] ?? 0) + frame.total);
       if (frame.total >= least || row * scale >= LEAST_STOP) deepest = frame.depth;
     }
-    const fromEnd = this.sheet.clientHeight - this.root.scrollTop - this.canvas.clientHeight;
     this.depths = deepest + 1;
     this.sheet.style.height = `${this.height}px`;
     if (this.options.upward)
-      this.root.scrollTop = this.height - this.root.clientHeight - Math.max(fromEnd, 0);
+      this.root.scrollTop = this.height - this.root.clientHeight - this.fromEnd;
     this.paint();
   }
 

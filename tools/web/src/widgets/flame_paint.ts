@@ -44,7 +44,7 @@ function fit(pen: CanvasRenderingContext2D, text: string, room: number): [string
   let [width, fitting] = [0, 0];
   for (const letter of text) {
     width += widthOf(letter);
-    if (width > room) return [`${text.slice(0, fitting)}…`, room];
+    if (width > room) return [fitting ? `${text.slice(0, fitting)}…` : "", room];
     if (width + dots <= room) fitting += letter.length;
   }
   return [text, width];
@@ -59,7 +59,7 @@ function share(frame: Frame, all: number): string {
 /** Where a name must be cut, its package says the least. */
 function withoutPackage({ name, kind }: Frame): string {
   const start = kind === "java" ? /^(?:[a-z]\w*\.)+(?=[A-Z])/ : /^[\w.-]+\.\w+\/(?:[\w.-]+\/)*/;
-  return plainName(name).replace(start, "…");
+  return plainName(name).replace(start, "");
 }
 
 function label(brush: Brush, frame: Frame, x: number, y: number, room: number): void {

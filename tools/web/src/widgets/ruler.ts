@@ -18,7 +18,7 @@ export function paintRuler(
   width: number,
   y: number,
 ): number[] {
-  const least = (length(range) * TICK_ROOM) / Math.max(width, 1);
+  const least = (length(range) * Math.min(TICK_ROOM, width / 3)) / Math.max(width, 1);
   const step =
     STEPS.map((seconds) => seconds * SECOND).find((each) => each >= least) ??
     Math.ceil(least / 864e5) * 864e5;
