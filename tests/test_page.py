@@ -376,10 +376,10 @@ def test_frames_too_narrow_to_tell_apart_still_fill_their_place(page, collector)
     collector.store(Snapshot(T0, T0 + SECOND, samples))
     visit(page, collector)
     expect_samples(page, 6000)
-    assert [colour(page, 3, across)[3] for across in (0.1, 0.5, 0.9)] == [255] * 3
+    assert min(colour(page, 3, across)[3] for across in (0.1, 0.5, 0.9)) > 250
     page.fill("#search", "f3000")
     expect(page.locator("#matches")).to_have_text("<0.1% of all")
-    assert colour(page, 3, 0.5) != colour(page, 3, 0.4)
+    assert colour(page, 3, 0.5)[1] < colour(page, 3, 0.4)[1] - 50
 
 
 def test_a_name_with_quotes_becomes_a_selector_that_finds_it(page, collector):

@@ -4,10 +4,11 @@ import { recall, remember } from "./storage";
 const KEY = "perfsnap-theme";
 const root = document.documentElement;
 const system = matchMedia("(prefers-color-scheme: dark)");
+let dark = false;
 let changed: (() => void) | undefined;
 
 export function isDark(): boolean {
-  return root.dataset.theme === "dark";
+  return dark;
 }
 
 /** A colour from the style sheet, for what is drawn on a canvas. */
@@ -21,6 +22,7 @@ export function canvasFont(size: number): string {
 
 function apply(): void {
   root.dataset.theme = recall(KEY) ?? (system.matches ? "dark" : "light");
+  dark = root.dataset.theme === "dark";
   changed?.();
 }
 

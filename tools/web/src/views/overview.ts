@@ -7,6 +7,7 @@ import { mean, type Rate, rateOf, ratesIn } from "../base/rates";
 import { type Group, NS_PER_MS, type Overview, type Series } from "../base/replies";
 import { withTerms } from "../base/selector";
 import { bindSearch, type Change, link, navigate, readState } from "../base/state";
+import { isDark } from "../base/theme";
 import { completeLabels } from "../shell/completion";
 import { shownScope } from "../shell/controls";
 import { pickRange } from "../shell/timeline";
@@ -54,7 +55,8 @@ export class OverviewView implements View {
   readonly controls: Control[] = ["range", "select", "event"];
   readonly drawn: View["drawn"] = ["search", "sort"];
   private data: Data | null = null;
-  private charted = "";
+  /** Whether the chart was drawn dark, or null if it is out of date. */
+  private charted: boolean | null = null;
   private readonly tiles = el("div", "tiles");
   private readonly chartTitle = el("h2");
   private readonly legend = el("span", "muted legend");
@@ -131,7 +133,7 @@ export class OverviewView implements View {
       reply.rest.previous ?? 0,
     );
     this.data = { reply, range, rate, rows, gpus, all: rates(reply.total, previous) };
-    this.charted = "";
+    this.charted = null;
     return { quality: { "": reply }, empty: !reply.samples, source: ["overview", parameters] };
   }
 
@@ -141,9 +143,8 @@ export class OverviewView implements View {
     const { by, search } = readState();
     this.followFilter();
     if (document.activeElement !== this.by) this.by.value = by;
-    const theme = document.documentElement.dataset.theme ?? "";
-    if (this.charted !== theme) this.drawChart(data);
-    this.charted = theme;
+    if (this.charted !== isDark()) this.drawChart(data);
+    this.charted = isDark();
     fill(this.tiles, ...this.tilesOf(data));
     const rows = data.rows.filter((row) =>
       row.group.name.toLowerCase().includes(search.toLowerCase()),

@@ -2,11 +2,13 @@
 // scrolling box, and pointing moves an outline and paints nothing.
 import { type Child, el, penFor } from "../base/dom";
 import { canvasFont, themeColour } from "../base/theme";
-import { FAINTEST, type Look, paintRow, ROW } from "./flame_paint";
+import { Dust } from "./flame_dust";
+import { type Look, paintRow, ROW } from "./flame_paint";
 import { hideTooltip, showTooltip } from "./tooltip";
 import { firstAfter, type Frame, type Tree } from "./tree";
 
 const ZOOM_TIME = 180;
+const FAINTEST = 0.2; // Pixels of a frame that can be seen alone.
 const LEAST_STOP = 2; // Pixels of a frame that the arrow keys stop at.
 const stillness = matchMedia("(prefers-reduced-motion)");
 
@@ -145,6 +147,7 @@ export class Flame {
     const brush = {
       ...look,
       pen,
+      dust: new Dust(width),
       width,
       from: this.extent.left,
       scale: width / (this.extent.total || 1),

@@ -1,13 +1,11 @@
-// Paints one row of a flame graph. Frames too narrow to tell apart are joined into strips, so the
-// number of rectangles follows the canvas's width, and not the size of the tree.
+// Paints one row of a flame graph.
 import { percent } from "../base/format";
+import type { Dust } from "./flame_dust";
 import { firstAfter, type Frame, plainName } from "./tree";
 
 export const ROW = 20;
 
-const NARROW = 2; // Pixels.
-const WIDEST_STRIP = 8;
-export const FAINTEST = 0.3;
+const NARROW = 4; // Pixels.
 const LEAST_TEXT_WIDTH = 28;
 const TEXT_MARGIN = 5;
 
@@ -21,6 +19,7 @@ export interface Look {
 
 export interface Brush extends Look {
   pen: CanvasRenderingContext2D;
+  dust: Dust;
   width: number;
   /** The weight at the left edge, and pixels for each unit of weight. */
   from: number;
@@ -78,49 +77,23 @@ function label(brush: Brush, frame: Frame, x: number, y: number, room: number): 
 }
 
 export function paintRow(brush: Brush, row: Frame[], y: number): void {
-  const { pen, from, scale, matched } = brush;
-  const isMatch = (frame: Frame) => frame.depth > 0 && matched?.[frame.nameAt] === true;
-  const paint = (frame: Frame, x: number, width: number) => {
-    pen.fillStyle = matched
-      ? isMatch(frame)
-        ? brush.match
-        : brush.unmatched
-      : brush.colour(frame);
-    pen.fillRect(x, y, width, ROW - 1);
-  };
-  let strip: Frame | null = null; // The widest frame in it gives its colour.
-  let [start, end] = [0, 0];
-  const paintStrip = (widest: Frame) => {
-    // Whole pixels leave no seams, and a part of one comes out faint.
-    if (end - start >= 1) paint(widest, Math.round(start), Math.round(end) - Math.round(start));
-    else if (end - start >= FAINTEST) paint(widest, start, end - start);
-  };
-  const marks: number[] = [];
+  const { pen, dust, from, scale, matched } = brush;
+  const isMatch = (frame: Frame) => matched?.[frame.nameAt] === true && frame.depth > 0;
+  const colour = matched ? (frame: Frame) => (isMatch(frame) ? brush.match : brush.unmatched) : brush.colour;
   for (let at = firstAfter(row, from); at < row.length; at++) {
     const frame = row[at];
     const left = frame ? (frame.left - from) * scale : Infinity;
     if (!frame || left >= brush.width) break;
     const size = frame.total * scale;
-    if (strip && (size >= NARROW || left - end > FAINTEST || end - start > WIDEST_STRIP)) {
-      paintStrip(strip);
-      strip = null;
+    if (size < NARROW) {
+      dust.add(frame, left, left + size, isMatch(frame));
+      continue;
     }
-    if (size >= NARROW) {
-      const x = Math.round(Math.max(left, 0));
-      const width = Math.round(Math.min(left + size, brush.width)) - x - (size > 4 ? 1 : 0.5);
-      if (width > 0) paint(frame, x, width);
-      if (width >= LEAST_TEXT_WIDTH)
-        label(brush, frame, x + TEXT_MARGIN, y + ROW / 2, width - 2 * TEXT_MARGIN);
-    } else if (isMatch(frame)) {
-      if (marks.at(-1) !== Math.floor(left)) marks.push(Math.floor(left));
-    } else {
-      if (!strip) start = left;
-      if (!strip || frame.total > strip.total) strip = frame;
-      end = left + size;
-    }
+    const x = Math.round(Math.max(left, 0));
+    const width = Math.round(Math.min(left + size, brush.width)) - x - 1;
+    pen.fillStyle = colour(frame);
+    if (width > 0) pen.fillRect(x, y, width, ROW - 1);
+    if (width >= LEAST_TEXT_WIDTH) label(brush, frame, x + TEXT_MARGIN, y + ROW / 2, width - 2 * TEXT_MARGIN);
   }
-  if (strip) paintStrip(strip);
-  // However narrow a match is, it shows.
-  pen.fillStyle = brush.match;
-  for (const x of marks) pen.fillRect(x, y, 1, ROW - 1);
+  dust.flush(pen, y, ROW - 1, colour);
 }

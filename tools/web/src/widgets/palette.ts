@@ -43,7 +43,7 @@ export function frameColour(kind: FrameKind, dark: boolean, nameHash?: number): 
     : `hsl(${hue + turn} ${saturation}% ${77 + lift}%)`;
 }
 
-/** From blue at -1, through grey, to red at 1. */
+/** From blue at -1, through grey, to red at 1. There are few, as painting remembers each. */
 export function changeColour(change: number, dark: boolean): string {
   const level = Math.round(Math.min(Math.abs(change), 1) * CHANGE_LEVELS) / CHANGE_LEVELS;
   if (!level) return dark ? "hsl(218 9% 56%)" : "hsl(220 14% 90%)";

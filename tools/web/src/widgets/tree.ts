@@ -25,6 +25,7 @@ export interface Tree {
   frames: Frame[];
   /** For each depth, from left to right. */
   rows: Frame[][];
+  /** In lower case, for searches. */
   names: string[];
   kinds: Set<FrameKind>;
 }
@@ -65,7 +66,7 @@ export function buildTree({ nodes, names }: TreeReply): Tree | null {
     kinds.add(kind);
     return frame;
   });
-  return frames[0] ? { root: frames[0], frames, rows, names, kinds } : null;
+  return frames[0] ? { root: frames[0], frames, rows, names: names.map((name) => name.toLowerCase()), kinds } : null;
 }
 
 /** Short enough for a URL, however deep the frame is. The root's is empty. */
@@ -103,10 +104,7 @@ export interface Matches {
 /** Finds the names that hold the text, or one of its parts between bars, in any case. */
 export function search(tree: Tree, text: string): Matches {
   const parts = text.toLowerCase().split("|").filter(Boolean);
-  const named = tree.names.map((name) => {
-    const lower = name.toLowerCase();
-    return parts.some((wanted) => lower.includes(wanted));
-  });
+  const named = tree.names.map((name) => parts.some((wanted) => name.includes(wanted)));
   const matches: Matches = { named, outermost: [], weight: 0 };
   let counted = Infinity; // The depth of the match that this frame lies below.
   for (const frame of tree.frames) {
