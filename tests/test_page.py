@@ -174,6 +174,8 @@ def test_the_selector_is_completed(page, loaded):
 
 
 def test_every_format_can_be_downloaded(page, loaded):
+    visit(page, loaded, select='{process="postgres"}', since="2025-12-31T00:00:00Z")
+    assert b"parse_sql 200" in saved(page, "Folded")  # A long range asks for less detail.
     visit(page, loaded, select='{process="postgres"}')
     expect_samples(page, 200)
     asked = {"since": at(0), "until": at(10), "select": '{process="postgres"}'}

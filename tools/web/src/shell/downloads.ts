@@ -1,10 +1,13 @@
 // The menu that saves what is shown.
 import { download, explain, type Parameters } from "../base/api";
 import { el } from "../base/dom";
+import { HOUR, MINUTE } from "../base/range";
 import { icon } from "../widgets/icons";
 import { menu, menuItem } from "../widgets/menu";
 import { showLine } from "./message";
 import type { Downloads, Result } from "./view";
+
+const LONGEST_IN_FULL = HOUR + 2 * MINUTE;
 
 const FORMATS: Record<Downloads["route"], [format: string, label: string, hint: string][]> = {
   profile: [
@@ -37,7 +40,11 @@ function saver(route: string, parameters: Parameters, name: string): () => void 
 
 function items(): HTMLElement[] {
   if (!offered) return [];
-  const { route, parameters } = offered.downloads;
+  const { route, parameters: whole } = offered.downloads;
+  // Only with few labels and no times can rollups answer.
+  const isLong = route === "profile" && Date.parse(whole.until ?? "") - Date.parse(whole.since ?? "") > LONGEST_IN_FULL;
+  const labels = ["service", whole.group_by].filter(Boolean).join();
+  const parameters = isLong ? { ...whole, times: "false", labels } : whole;
   const [source, asked] = offered.source;
   return [
     ...FORMATS[route].map(([format, label, hint]) =>

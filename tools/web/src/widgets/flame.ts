@@ -5,7 +5,7 @@ import { canvasFont, themeColour } from "../base/theme";
 import { Dust } from "./flame_dust";
 import { type Look, paintRow, ROW } from "./flame_paint";
 import { hideTooltip, showTooltip } from "./tooltip";
-import { firstAfter, type Frame, type Tree } from "./tree";
+import { firstAfter, type Frame, type Row, type Tree } from "./tree";
 
 const ZOOM_TIME = 180;
 const FAINTEST = 0.2; // Pixels of a frame that can be seen alone.
@@ -79,7 +79,8 @@ export class Flame {
     cancelAnimationFrame(this.animation);
     if (tree === was?.tree && zoomed !== was.zoomed && !stillness.matches) this.glide(zoomed);
     else this.extent = zoomed;
-    this.layOut();
+    if (zoomed === was?.zoomed) this.paint();
+    else this.layOut();
     if (zoomed.pathHash !== was?.zoomed.pathHash) this.reveal(zoomed);
     this.moveOutline();
   }
@@ -119,18 +120,18 @@ export class Flame {
     if (!this.shown || !this.root.clientWidth) return;
     const { tree, zoomed } = this.shown;
     const { scale } = this;
-    const least = FAINTEST / scale;
     // Frames that are each too faint to see can make a strip together.
-    const filled = new Float64Array(tree.rows.length);
-    let deepest = zoomed.depth;
-    for (let at = zoomed.index + 1; ; at++) {
-      const frame = tree.frames[at];
-      if (!frame || frame.depth <= zoomed.depth) break;
-      if (frame.depth <= deepest) continue;
-      const row = (filled[frame.depth] = (filled[frame.depth] ?? 0) + frame.total);
-      if (frame.total >= least || row * scale >= LEAST_STOP) deepest = frame.depth;
-    }
-    this.depths = deepest + 1;
+    const shows = ({ frames, lefts, totals }: Row) => {
+      const end = zoomed.left + zoomed.total;
+      let filled = 0;
+      for (let at = firstAfter(frames, zoomed.left); (lefts[at] ?? end) < end; at++) {
+        const width = (totals[at] ?? 0) * scale;
+        if (width >= FAINTEST || (filled += width) >= LEAST_STOP) return true;
+      }
+      return false;
+    };
+    const hidden = tree.rows.findIndex((row, depth) => depth > zoomed.depth && !shows(row));
+    this.depths = hidden < 0 ? tree.rows.length : hidden;
     this.sheet.style.height = `${this.height}px`;
     if (this.options.upward)
       this.root.scrollTop = this.height - this.root.clientHeight - this.fromEnd;
@@ -159,13 +160,14 @@ export class Flame {
     const edges = [this.depthAt(scrollTop), this.depthAt(scrollTop + height)];
     for (let depth = Math.min(...edges); depth <= Math.max(...edges); depth++) {
       pen.globalAlpha = depth < zoomed.depth ? 0.5 : 1;
-      paintRow(brush, tree.rows[depth] ?? [], this.topOf(depth) - scrollTop);
+      const row = tree.rows[depth];
+      if (row) paintRow(brush, row, this.topOf(depth) - scrollTop);
     }
   }
 
   private frameAt(event: MouseEvent): Frame | null {
     if (!this.shown) return null;
-    const row = this.shown.tree.rows[this.depthAt(event.offsetY + this.root.scrollTop)] ?? [];
+    const row = this.shown.tree.rows[this.depthAt(event.offsetY + this.root.scrollTop)]?.frames ?? [];
     const weight = this.shown.zoomed.left + event.offsetX / this.scale;
     const frame = row[firstAfter(row, weight)];
     return frame && frame.left <= weight ? frame : null;
@@ -205,7 +207,7 @@ export class Flame {
     if (!from || !this.shown) return this.shown?.zoomed;
     if (key === (this.options.upward ? "ArrowDown" : "ArrowUp")) return from.parent;
     const inSight = (depth: number) =>
-      this.shown?.tree.rows[depth]?.filter((frame) => {
+      this.shown?.tree.rows[depth]?.frames.filter((frame) => {
         const [left, right] = this.edgesOf(frame);
         return frame === from || right - left >= LEAST_STOP;
       }) ?? [];

@@ -1,7 +1,7 @@
 // Paints one row of a flame graph.
 import { percent } from "../base/format";
 import type { Dust } from "./flame_dust";
-import { firstAfter, type Frame, plainName } from "./tree";
+import { firstAfter, type Frame, plainName, type Row } from "./tree";
 
 export const ROW = 20;
 
@@ -76,24 +76,29 @@ function label(brush: Brush, frame: Frame, x: number, y: number, room: number): 
   pen.globalAlpha = alpha;
 }
 
-export function paintRow(brush: Brush, row: Frame[], y: number): void {
-  const { pen, dust, from, scale, matched } = brush;
-  const isMatch = (frame: Frame) => matched?.[frame.nameAt] === true && frame.depth > 0;
-  const colour = matched ? (frame: Frame) => (isMatch(frame) ? brush.match : brush.unmatched) : brush.colour;
-  for (let at = firstAfter(row, from); at < row.length; at++) {
-    const frame = row[at];
-    const left = frame ? (frame.left - from) * scale : Infinity;
-    if (!frame || left >= brush.width) break;
-    const size = frame.total * scale;
+export function paintRow(brush: Brush, { frames, lefts, totals, names }: Row, y: number): void {
+  const { pen, dust, from, scale } = brush;
+  const matched = frames[0]?.parent ? brush.matched : brush.matched && []; // The root never matches.
+  const isMatch = (at: number) => matched?.[names[at] ?? 0] === true;
+  const colour = (at: number) => {
+    if (matched) return isMatch(at) ? brush.match : brush.unmatched;
+    const frame = frames[at];
+    return frame ? brush.colour(frame) : "";
+  };
+  for (let at = firstAfter(frames, from); at < lefts.length; at++) {
+    const left = ((lefts[at] ?? 0) - from) * scale;
+    if (left >= brush.width) break;
+    const size = (totals[at] ?? 0) * scale;
     if (size < NARROW) {
-      dust.add(frame, left, left + size, isMatch(frame));
+      dust.add(at, left, left + size, isMatch(at));
       continue;
     }
     const x = Math.round(Math.max(left, 0));
     const width = Math.round(Math.min(left + size, brush.width)) - x - 1;
-    pen.fillStyle = colour(frame);
+    const frame = frames[at];
+    pen.fillStyle = colour(at);
     if (width > 0) pen.fillRect(x, y, width, ROW - 1);
-    if (width >= LEAST_TEXT_WIDTH) label(brush, frame, x + TEXT_MARGIN, y + ROW / 2, width - 2 * TEXT_MARGIN);
+    if (frame && width >= LEAST_TEXT_WIDTH) label(brush, frame, x + TEXT_MARGIN, y + ROW / 2, width - 2 * TEXT_MARGIN);
   }
   dust.flush(pen, y, ROW - 1, colour);
 }

@@ -19,12 +19,22 @@ export interface Frame {
   parent: Frame | null;
 }
 
+/** The frames of one depth, from left to right. Painting reads the arrays, as they are compact. */
+export interface Row {
+  frames: Frame[];
+  lefts: Float64Array;
+  totals: Float64Array;
+  names: Uint32Array;
+}
+
 export interface Tree {
   root: Frame;
   /** The root comes first, and each frame is followed by its callees. */
   frames: Frame[];
-  /** For each depth, from left to right. */
-  rows: Frame[][];
+  /** Each frame's depth and name, likewise compact, for searches. */
+  depths: Uint16Array;
+  namesAt: Uint32Array;
+  rows: Row[];
   /** In lower case, for searches. */
   names: string[];
   kinds: Set<FrameKind>;
@@ -40,10 +50,22 @@ export function plainName(name: string): string {
   return name.endsWith("_[k]") ? name.slice(0, -4) : name;
 }
 
+function pack(frames: Frame[]): Row {
+  const { length } = frames;
+  const row = { frames, lefts: new Float64Array(length), totals: new Float64Array(length), names: new Uint32Array(length) };
+  frames.forEach((frame, at) => {
+    row.lefts[at] = frame.left;
+    row.totals[at] = frame.total;
+    row.names[at] = frame.nameAt;
+  });
+  return row;
+}
+
 export function buildTree({ nodes, names }: TreeReply): Tree | null {
   const hashes = names.map(hash);
   const rows: Frame[][] = [];
   const kinds = new Set<FrameKind>();
+  const [depths, namesAt] = [new Uint16Array(nodes.length), new Uint32Array(nodes.length)];
   const frames = nodes.map(([depth, nameAt, kind, total, self], index) => {
     const row = (rows[depth] ??= []);
     const parent = rows[depth - 1]?.at(-1) ?? null;
@@ -64,9 +86,11 @@ export function buildTree({ nodes, names }: TreeReply): Tree | null {
     };
     row.push(frame);
     kinds.add(kind);
+    depths[index] = depth;
+    namesAt[index] = nameAt;
     return frame;
   });
-  return frames[0] ? { root: frames[0], frames, rows, names: names.map((name) => name.toLowerCase()), kinds } : null;
+  return frames[0] ? { root: frames[0], frames, depths, namesAt, rows: rows.map(pack), names: names.map((name) => name.toLowerCase()), kinds } : null;
 }
 
 /** Short enough for a URL, however deep the frame is. The root's is empty. */
@@ -77,7 +101,7 @@ export function frameId(frame: Frame): string {
 export function findFrame(tree: Tree, id: string): Frame {
   const [depth = "", path = ""] = id.split("-");
   const wanted = parseInt(path, 36);
-  return tree.rows[parseInt(depth)]?.find((frame) => frame.pathHash === wanted) ?? tree.root;
+  return tree.rows[parseInt(depth)]?.frames.find((frame) => frame.pathHash === wanted) ?? tree.root;
 }
 
 /** The place in the row of the first frame that ends after this weight. */
@@ -107,10 +131,11 @@ export function search(tree: Tree, text: string): Matches {
   const named = tree.names.map((name) => parts.some((wanted) => name.includes(wanted)));
   const matches: Matches = { named, outermost: [], weight: 0 };
   let counted = Infinity; // The depth of the match that this frame lies below.
-  for (const frame of tree.frames) {
-    if (frame.depth > counted) continue;
+  for (let at = 1; at < tree.frames.length; at++) {
+    if ((tree.depths[at] ?? 0) > counted) continue;
     counted = Infinity;
-    if (!frame.parent || !named[frame.nameAt]) continue;
+    const frame = named[tree.namesAt[at] ?? 0] && tree.frames[at];
+    if (!frame) continue;
     matches.outermost.push(frame);
     matches.weight += frame.total;
     counted = frame.depth;
