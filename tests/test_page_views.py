@@ -135,8 +135,8 @@ def test_a_diff_names_what_grew_between_ranges_or_selectors(page, loaded):
     expect(page.locator("#verdict")).to_contain_text("1.60 → 2.10 cores")
     first = page.locator("#changes tbody tr").first
     expect(first.locator("td")).to_contain_text(["compress", "serve", "0", "0.50", "+0.50", "new"])
-    expect_frame(page, 4, 0.23, "compress")
-    grown, same = colour(page, 4, 0.23), colour(page, 4, 0.6)
+    expect_frame(page, 4, 0.12, "compress")
+    grown, same = colour(page, 4, 0.12), colour(page, 4, 0.6)
     assert grown[0] > grown[2] + 50 and abs(same[0] - same[2]) < 20
     expect(page.locator("#quality .badge")).to_contain_text(["Nothing lost", "3 lost records"])
     assert b"compress" in saved(page, "Ranked table")

@@ -60,6 +60,13 @@ export function input(label: string, properties: Partial<HTMLInputElement> = {})
   return el("input", { ariaLabel: label, ...plain, ...properties });
 }
 
+/** Keeps what is being typed, unless `value` differs from the last time. */
+export function follow(field: HTMLInputElement, value: string): void {
+  if (field.defaultValue === value) return;
+  field.defaultValue = value;
+  if (field.value !== value) field.value = value;
+}
+
 export function select(label: string, options: [value: string, text: string][]): HTMLSelectElement {
   return el(
     "select",

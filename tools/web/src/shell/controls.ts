@@ -1,6 +1,6 @@
 // The bar that asks the question: time range, selector, event, grouping, waits and GPUs.
 import type { Parameters } from "../base/api";
-import { button, choose, el, fill, input, part, select } from "../base/dom";
+import { button, choose, el, fill, follow, input, part, select } from "../base/dom";
 import { span } from "../base/format";
 import { fixedRange, length, parseDuration, type Range, shifted } from "../base/range";
 import { JOB_LABEL, NS_PER_MS, ON_AND_OFF_CPU, WAIT_EVENT } from "../base/replies";
@@ -94,7 +94,6 @@ export class Controls {
   private readonly parts: Record<"range" | "select" | "group" | "threshold" | "waits", HTMLElement>;
   private wanted: Control[] = [];
   private hasGpus = false;
-  private followed: Change = {};
 
   /** `refresh` asks again, even if nothing has changed. */
   constructor(private readonly refresh: (change: Change) => void) {
@@ -184,7 +183,6 @@ export class Controls {
     });
   }
 
-  /** A field keeps what is being typed in it unless its part of the state has changed. */
   follow(state: State, wanted: Control[]): void {
     const fields = {
       select: this.select,
@@ -194,11 +192,9 @@ export class Controls {
       gpu_threshold: this.threshold,
     };
     for (const key of Object.keys(fields) as (keyof typeof fields)[])
-      if (state[key] !== this.followed[key] && fields[key].value !== state[key])
-        fields[key].value = state[key];
+      follow(fields[key], state[key]);
     choose(this.gpu, state.gpu);
     fill(this.named, icon("camera"), el("span", "", state.name), icon("close"));
-    this.followed = state;
     this.wanted = wanted;
     if (!state.until && !state.name && parseDuration(state.since) > 0)
       this.range.show(PRESETS.get(state.since) ?? `Last ${state.since}`);

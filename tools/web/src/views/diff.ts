@@ -1,6 +1,6 @@
 // Two ranges, selectors or snapshots compared: a verdict, the functions in rank, and a flame graph.
 import { explain, get, statusOf } from "../base/api";
-import { type Child, colourKey, el, fill, input } from "../base/dom";
+import { type Child, colourKey, el, fill, follow, input } from "../base/dom";
 import { count, figure, growth, percent, signed, weight } from "../base/format";
 import { fixedRange } from "../base/range";
 import { rateOf } from "../base/rates";
@@ -289,7 +289,7 @@ export class DiffView implements View {
   draw(): void {
     const { diff } = this;
     const { per, search } = readState();
-    if (document.activeElement !== this.per) this.per.value = per;
+    follow(this.per, per);
     this.absolute.draw();
     for (const side of this.sides) side.draw(typeof diff === "string" ? "" : diff.event);
     if (typeof diff === "string") {

@@ -1,6 +1,6 @@
 // One side of a diff: its range, its selector, and a timeline to drag on.
 import { get, type Parameters } from "../base/api";
-import { el, input } from "../base/dom";
+import { el, follow, input } from "../base/dom";
 import { span } from "../base/format";
 import {
   DAY,
@@ -153,8 +153,7 @@ export class SideCard {
     const state = readState();
     this.picker.show(side.label, side.range);
     this.selector.placeholder = state.select || "Everything, or a selector of its own";
-    if (document.activeElement !== this.selector)
-      this.selector.value = state[`${this.which}_select`];
+    follow(this.selector, state[`${this.which}_select`]);
     const colour = LINE_COLOURS[this.which === "before" ? 1 : 0];
     this.chart.show({ ...eventChart(timeline, around, event, colour).data, marked: side.range });
   }

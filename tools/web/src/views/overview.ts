@@ -1,6 +1,6 @@
 // The heaviest workloads, and how each has moved.
 import { get } from "../base/api";
-import { type Child, colourKey, el, fill, input, meter, setText, swatch } from "../base/dom";
+import { type Child, colourKey, el, fill, follow, input, meter, setText, swatch } from "../base/dom";
 import { count, duration, figure, growth, percent, short, signed, span } from "../base/format";
 import { length, type Range, stepFor } from "../base/range";
 import { mean, type Rate, rateOf, ratesIn } from "../base/rates";
@@ -142,7 +142,7 @@ export class OverviewView implements View {
     if (!data) return;
     const { by, search } = readState();
     this.followFilter();
-    if (document.activeElement !== this.by) this.by.value = by;
+    follow(this.by, by);
     if (this.charted !== isDark()) this.drawChart(data);
     this.charted = isDark();
     fill(this.tiles, ...this.tilesOf(data));

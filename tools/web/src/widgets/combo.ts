@@ -40,10 +40,11 @@ export class Combo {
     field.addEventListener("keydown", (event) => {
       this.press(event);
     });
-    // The field keeps the focus.
-    this.list.addEventListener("mousedown", (event) => {
-      event.preventDefault();
-    });
+    // The field keeps the focus, and a label around it does not pass the click on.
+    for (const pressing of ["mousedown", "click"])
+      this.list.addEventListener(pressing, (event) => {
+        event.preventDefault();
+      });
   }
 
   open(): void {
