@@ -42,7 +42,9 @@ function items(): HTMLElement[] {
   if (!offered) return [];
   const { route, parameters: whole } = offered.downloads;
   // Only with few labels and no times can rollups answer.
-  const isLong = route === "profile" && Date.parse(whole.until ?? "") - Date.parse(whole.since ?? "") > LONGEST_IN_FULL;
+  const isLong =
+    route === "profile" &&
+    Date.parse(whole.until ?? "") - Date.parse(whole.since ?? "") > LONGEST_IN_FULL;
   const labels = ["service", whole.group_by].filter(Boolean).join();
   const parameters = isLong ? { ...whole, times: "false", labels } : whole;
   const [source, asked] = offered.source;

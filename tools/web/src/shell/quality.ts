@@ -23,6 +23,11 @@ export function whatWasLost({ gaps = {}, losses }: Shortfalls): string[] {
   ];
 }
 
+/** Agents count these, but other sources of profiles do not. */
+function reported(number: number | undefined, what: string): HTMLElement {
+  return badge(number ? count(number, what) : `No ${what} reported`, "", OF_HOSTS);
+}
+
 function badges(quality: Quality): HTMLElement[] {
   const { total, cut_weight, unnamed_weight, losses } = quality;
   const share = (weight: number, what: string, explanation: string) =>
@@ -37,10 +42,10 @@ function badges(quality: Quality): HTMLElement[] {
       ? lost
       : [badge("Nothing lost", "good", "These snapshots report no lost samples and no gaps.")]),
     cut_weight === null
-      ? badge(`${count(losses.truncated_stacks ?? 0, "stacks")} cut short`, "", OF_HOSTS)
+      ? reported(losses.truncated_stacks, "cut stacks")
       : share(cut_weight, "cut short", "Samples whose stack does not reach its root."),
     unnamed_weight === null
-      ? badge(`${count(losses.unnamed_frames ?? 0, "frames")} unnamed`, "", OF_HOSTS)
+      ? reported(losses.unnamed_frames, "unnamed frames")
       : share(unnamed_weight, "unnamed", "Samples whose innermost frame has no name."),
   ];
 }

@@ -1,6 +1,16 @@
 // The heaviest workloads, and how each has moved.
 import { get } from "../base/api";
-import { type Child, colourKey, el, fill, follow, input, meter, setText, swatch } from "../base/dom";
+import {
+  type Child,
+  colourKey,
+  el,
+  fill,
+  follow,
+  input,
+  meter,
+  setText,
+  swatch,
+} from "../base/dom";
 import { count, duration, figure, growth, percent, short, signed, span } from "../base/format";
 import { length, type Range, stepFor } from "../base/range";
 import { mean, type Rate, rateOf, ratesIn } from "../base/rates";

@@ -167,7 +167,8 @@ export class Flame {
 
   private frameAt(event: MouseEvent): Frame | null {
     if (!this.shown) return null;
-    const row = this.shown.tree.rows[this.depthAt(event.offsetY + this.root.scrollTop)]?.frames ?? [];
+    const row =
+      this.shown.tree.rows[this.depthAt(event.offsetY + this.root.scrollTop)]?.frames ?? [];
     const weight = this.shown.zoomed.left + event.offsetX / this.scale;
     const frame = row[firstAfter(row, weight)];
     return frame && frame.left <= weight ? frame : null;

@@ -44,7 +44,12 @@ export class Dust {
   }
 
   /** Paints what has been added, and starts afresh. */
-  flush(onto: CanvasRenderingContext2D, y: number, height: number, colour: (frame: number) => string): void {
+  flush(
+    onto: CanvasRenderingContext2D,
+    y: number,
+    height: number,
+    colour: (frame: number) => string,
+  ): void {
     if (this.isEmpty || !pen) return;
     const { image } = this;
     const data = image.data.fill(0);

@@ -98,7 +98,8 @@ export function paintRow(brush: Brush, { frames, lefts, totals, names }: Row, y:
     const frame = frames[at];
     pen.fillStyle = colour(at);
     if (width > 0) pen.fillRect(x, y, width, ROW - 1);
-    if (frame && width >= LEAST_TEXT_WIDTH) label(brush, frame, x + TEXT_MARGIN, y + ROW / 2, width - 2 * TEXT_MARGIN);
+    if (frame && width >= LEAST_TEXT_WIDTH)
+      label(brush, frame, x + TEXT_MARGIN, y + ROW / 2, width - 2 * TEXT_MARGIN);
   }
   dust.flush(pen, y, ROW - 1, colour);
 }

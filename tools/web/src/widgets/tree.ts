@@ -52,7 +52,12 @@ export function plainName(name: string): string {
 
 function pack(frames: Frame[]): Row {
   const { length } = frames;
-  const row = { frames, lefts: new Float64Array(length), totals: new Float64Array(length), names: new Uint32Array(length) };
+  const row = {
+    frames,
+    lefts: new Float64Array(length),
+    totals: new Float64Array(length),
+    names: new Uint32Array(length),
+  };
   frames.forEach((frame, at) => {
     row.lefts[at] = frame.left;
     row.totals[at] = frame.total;
@@ -90,7 +95,17 @@ export function buildTree({ nodes, names }: TreeReply): Tree | null {
     namesAt[index] = nameAt;
     return frame;
   });
-  return frames[0] ? { root: frames[0], frames, depths, namesAt, rows: rows.map(pack), names: names.map((name) => name.toLowerCase()), kinds } : null;
+  return frames[0]
+    ? {
+        root: frames[0],
+        frames,
+        depths,
+        namesAt,
+        rows: rows.map(pack),
+        names: names.map((name) => name.toLowerCase()),
+        kinds,
+      }
+    : null;
 }
 
 /** Short enough for a URL, however deep the frame is. The root's is empty. */
