@@ -61,6 +61,7 @@ def collector(tmp_path):
         yield started
 
 
+@pytest.mark.slow
 def test_the_page_waits_for_the_first_snapshot_and_follows_new_ones(page, collector):
     requested = []
     page.on("request", lambda request: requested.append(request.url))
@@ -122,6 +123,7 @@ def test_zoom_and_search_live_in_the_url(page, loaded):
     expect(page.locator("#matches")).to_have_text("No match")
 
 
+@pytest.mark.slow
 def test_the_keyboard_walks_and_zooms(page, loaded):
     visit(page, loaded)
     expect_samples(page, 800)
@@ -145,6 +147,7 @@ def test_the_keyboard_walks_and_zooms(page, loaded):
     expect(page.get_by_role("dialog", name="Keys")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_an_inverted_graph_starts_from_the_innermost_frames(page, loaded):
     visit(page, loaded)
     page.get_by_role("button", name="Invert").click()
@@ -173,6 +176,7 @@ def test_the_selector_is_completed(page, loaded):
     expect(page.locator("#select")).to_have_value("")
 
 
+@pytest.mark.slow
 def test_every_format_can_be_downloaded(page, loaded):
     visit(page, loaded, select='{process="postgres"}', since="2025-12-31T00:00:00Z")
     assert b"parse_sql 200" in saved(page, "Folded")  # A long range asks for less detail.
@@ -187,6 +191,7 @@ def test_every_format_can_be_downloaded(page, loaded):
         assert saved(page, label)[:8] == wanted[:8], label
 
 
+@pytest.mark.slow
 def test_selector_grouping_and_event(page, loaded):
     visit(page, loaded)
     expect_samples(page, 800)
@@ -224,6 +229,7 @@ def test_the_timeline_reads_cpus_and_gpus_and_picks_a_range(page, loaded):
     expect_samples(page, 800)
 
 
+@pytest.mark.slow
 def test_ranges_are_typed_in_local_time_and_an_empty_one_leads_to_data(page, loaded):
     page.goto(f"{loaded.url}/?view=flame")
     expect(page.get_by_text("No data in this time range")).to_be_visible()
@@ -239,6 +245,7 @@ def test_ranges_are_typed_in_local_time_and_an_empty_one_leads_to_data(page, loa
     assert url_state(page) == {"view": "flame", "since": "1h"}
 
 
+@pytest.mark.slow
 def test_mistakes_are_explained(page, loaded):
     for state, text in [({"select": "{process="}, "expected"), ({"since": "soon"}, '"soon"')]:
         visit(page, loaded, **state)
@@ -246,6 +253,7 @@ def test_mistakes_are_explained(page, loaded):
         expect(page.locator("#profile")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_a_slow_answer_shows_progress_and_never_replaces_a_newer_one(page, loaded):
     visit(page, loaded)
     expect_samples(page, 800)
@@ -263,6 +271,7 @@ def test_a_slow_answer_shows_progress_and_never_replaces_a_newer_one(page, loade
     expect_frame(page, 1, 0.1, "postgres")
 
 
+@pytest.mark.slow
 def test_an_outage_is_shown_and_passes(page, collector):
     collector.store(fleet.simple(-120, start=time.time_ns()))
     page.clock.install()
@@ -302,6 +311,7 @@ def test_a_token_is_asked_for_and_kept_out_of_the_url(page, tmp_path):
         expect(page.locator("#profile")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_what_is_missing_is_shown(page, collector):
     snapshot = fleet.simple(
         count=2, losses={"dropped_snapshots": 2}, notices=["The rate is lower."]
@@ -352,6 +362,7 @@ def test_odd_names_and_labels_stay_text(page, collector):
     expect_no_markup(page)
 
 
+@pytest.mark.slow
 def test_a_deep_stack_scrolls_to_its_end(page, collector):
     collector.store(Snapshot(T0, T0 + SECOND, [Sample([f"f{i}" for i in range(4000)])]))
     visit(page, collector)
@@ -362,6 +373,7 @@ def test_a_deep_stack_scrolls_to_its_end(page, collector):
     expect(page.locator("#tooltip strong")).to_have_text("f3999")
 
 
+@pytest.mark.slow
 def test_the_theme_follows_the_system_until_one_is_chosen(page, loaded):
     page.emulate_media(color_scheme="dark")
     visit(page, loaded)
@@ -373,6 +385,7 @@ def test_the_theme_follows_the_system_until_one_is_chosen(page, loaded):
     assert sum(colour(page, 2, 0.5)) > sum(dark)
 
 
+@pytest.mark.slow
 def test_frames_too_narrow_to_tell_apart_still_fill_their_place(page, collector):
     samples = [Sample(["main", f"f{i:04}"]) for i in range(6000)]
     collector.store(Snapshot(T0, T0 + SECOND, samples))
@@ -384,6 +397,7 @@ def test_frames_too_narrow_to_tell_apart_still_fill_their_place(page, collector)
     assert colour(page, 3, 0.5)[1] < colour(page, 3, 0.4)[1] - 50
 
 
+@pytest.mark.slow
 def test_a_name_with_quotes_becomes_a_selector_that_finds_it(page, collector):
     name = fleet.ODD_NAMES[3] + ", {x}"
     collector.store(

@@ -213,6 +213,7 @@ def test_wasted_gpus_come_first_and_lead_to_their_stacks(page, loaded):
     expect_rows(page, "groups", [["web"], ["db"], ["cron"]])
 
 
+@pytest.mark.slow
 def test_a_span_opens_and_compares_with_its_last_run(page, loaded):
     visit(page, loaded, "snapshots", until=at(20))
     expect_rows(page, "spans", [["query", "web1", "Jan 1, 09:00:11", "2 s"], ["query"]])
@@ -287,6 +288,7 @@ def test_nodes_are_listed_paused_and_resumed(page, tmp_path):
         assert collector.api("pauses") == {"pauses": []}
 
 
+@pytest.mark.slow
 def test_a_reader_is_asked_for_a_second_token_to_act(page, tmp_path):
     flags = []
     for role in "read", "trigger":
@@ -307,6 +309,7 @@ def test_a_reader_is_asked_for_a_second_token_to_act(page, tmp_path):
         expect(page.locator("#pauses")).to_contain_text("Paused on every node: drill")
 
 
+@pytest.mark.slow
 def test_every_view_fits_a_phone_and_says_what_is_missing(page, loaded):
     page.set_viewport_size({"width": 390, "height": 800})
     visit(page, loaded, "", **LATER)
