@@ -19,6 +19,8 @@ const FORMATS: Record<Downloads["route"], [format: string, label: string, hint: 
     ["top", "Top table", "text"],
     ["otlp", "OTLP", "OpenTelemetry"],
     ["snap", "Snapshot", "for perfsnap"],
+    ["go-pgo", "Go PGO", "of one binary"],
+    ["clang-pgo", "clang PGO", "of one binary"],
   ],
   diff: [
     ["top", "Ranked table", "text"],
