@@ -104,8 +104,9 @@ def test_rotation_has_no_gap_and_ends_sessions(tmp_path):
         assert statuses() == [200, 200, 200]
         (tmp_path / "read").write_text("# None\n")
         assert statuses() == [200, 200, 200]
-        (tmp_path / "read").write_text("new")
+        (tmp_path / "read").write_text("#ops\n#read-secret\nnew")
         assert statuses() == [401, 200, 401]
+        assert send(collector, "GET", "/metrics", bearer("#ops")).status == 401
 
 
 def test_a_cookie_gives_its_roles_on_every_collector_with_the_token(collector, tmp_path):

@@ -63,7 +63,7 @@ char *token_parse_list(const uint8_t *data, size_t size, struct error *err)
 	for (char *rest = buf_text(&decoded), *line; ok && (line = strsep(&rest, "\n")); number++) {
 		// Files that were joined with cat have a BOM at each seam.
 		line = text_trim(line + (text_starts_with(line, TEXT_BOM) ? strlen(TEXT_BOM) : 0));
-		if (!*line || strcmp(line, "#") == 0 || text_starts_with(line, "# "))
+		if (!*line || *line == '#')
 			continue;
 		line = unquote(line);
 		ok = check_token(line, err) || error_wrap(err, "line %zu", number);
@@ -72,7 +72,10 @@ char *token_parse_list(const uint8_t *data, size_t size, struct error *err)
 	if (ok && count > TOKEN_MAX_LISTED)
 		ok = error_set(err, EFBIG, "it has more than %d tokens", TOKEN_MAX_LISTED);
 	if (ok && !count)
-		ok = error_set(err, EINVAL, "it is empty");
+		ok = error_set(err, EINVAL, "%s",
+			       memchr(data, '#', size)
+				       ? "it has only comments; quote a token that starts with #"
+				       : "it is empty");
 	return ok ? mem_string(buf_text(&list)) : NULL;
 }
 
