@@ -90,7 +90,8 @@ static enum verdict judge_success(struct exchange *exchange)
 	return VERDICT_DELIVERED;
 }
 
-// The protocol forbids a retry after any error but these four.
+// The protocol forbids a retry after any error but four. We also keep what was turned away at the
+// door: it cannot have been stored, and a new token or certificate will let it in.
 static enum verdict judge(struct exchange *exchange)
 {
 	int status = exchange->reply->status;
@@ -104,7 +105,10 @@ static enum verdict judge(struct exchange *exchange)
 	else if (failure)
 		append_text(&exchange->said, failure->text);
 	bool again = status == 429 || status == 502 || status == 503 || status == 504;
-	return again || status < 400 ? VERDICT_UNAVAILABLE : VERDICT_REFUSED;
+	bool at_door = status == 401 || status == 403 || status == 407 ||
+		       (status == 400 && !failure &&
+			receiver_judge_status(exchange) == VERDICT_UNAVAILABLE);
+	return again || at_door || status < 400 ? VERDICT_UNAVAILABLE : VERDICT_REFUSED;
 }
 
 const struct receiver otlp_profiles_receiver = {
