@@ -82,6 +82,17 @@ static json_t *json_time(int64_t time)
 	return json_stringn(units_time(time).text, TO_THE_MILLISECOND);
 }
 
+// Without the rate, a reader cannot tell how much CPU time the counts are.
+static json_t *json_arguments(const struct profile *profile)
+{
+	struct measure measure;
+	bool known = measure_init(&measure, profile, &(struct output_options){ 0 },
+				  &(struct error){ 0 });
+	double period = known ? measure_cpu_per_value(&measure) : 0;
+	return period > 1 ? json_pack("{sI}", "frequency", (json_int_t)(SECOND / period + 0.5))
+			  : json_object();
+}
+
 static void append_header(const struct profile *profile, struct buf *out)
 {
 	json_auto_t *seen = json_object();
@@ -94,12 +105,12 @@ static void append_header(const struct profile *profile, struct buf *out)
 		}
 	}
 	json_auto_t *header = json_pack(
-		"{ss so so so sb s{ss? ss} s{} s[n] sb ss}", "profiler", "perfsnap", "start_time",
-		json_time(profile->start), "end_time", json_time(profile->end), "containers",
-		containers, "container_names_enabled", true, "metadata", "hostname",
+		"{ss so so so sb s{ss? ss so} s{} s[n] sb ss}", "profiler", "perfsnap",
+		"start_time", json_time(profile->start), "end_time", json_time(profile->end),
+		"containers", containers, "container_names_enabled", true, "metadata", "hostname",
 		profile_label_value(profile, profile->labels, "host"), "profiling_mode", "cpu",
-		"metrics", "application_metadata", "application_metadata_enabled", true,
-		"profiling_mode", "cpu");
+		"run_arguments", json_arguments(profile), "metrics", "application_metadata",
+		"application_metadata_enabled", true, "profiling_mode", "cpu");
 	SCOPED(mem_release) char *text = json_dumps(header, JSON_COMPACT);
 	buf_printf(out, "# %s\n", text ? text : "{}");
 }

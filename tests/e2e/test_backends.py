@@ -242,7 +242,8 @@ def test_gprofilers_files_hold_each_interval(ran, programs):
     assert os.readlink(output / "last_flamegraph.html") == files[-1].with_suffix(".html").name
     path, snapshot = max(zip(files, ran.regular, strict=True), key=lambda p: len(p[1].samples))
     header, *lines = path.read_text().splitlines()
-    assert json.loads(header[1:])["metadata"]["hostname"] == "web1"
+    metadata = json.loads(header[1:])["metadata"]
+    assert (metadata["hostname"], metadata["run_arguments"]) == ("web1", {"frequency": 299})
     fields = [line.split(";") for line in lines]
     assert {f[0] for f in fields} == {"0"} and {f[2] for f in fields} <= set(ran.cpu)
     (snap,) = output.glob(f"*{snapshot.id.hex()}.snap")
