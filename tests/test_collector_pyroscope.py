@@ -173,6 +173,7 @@ REFUSED = {
     "jfr": (lambda: b"FLR\0", {"format": "jfr"}, 400, "jfr is not read"),
     "bad line": (lambda: b"f 1\ng 2\nh", {}, 422, "line 3"),
     "diff": (lambda: b"f 1 2", {}, 422, "a diff"),
+    "negative": (lambda: b"f 5\ng -3", {}, 422, "negative CPU time"),
     "too much": (lambda: b"f 1e18", {}, 422, "2^62"),
     "snapshot": (lambda: encode(fleet.simple()), {}, 422, "/api/v1/snapshots"),
     "cut form": (lambda: form(profile=b"f 1")[0][:-9], {"headers": form()[1]}, 400, "cut short"),

@@ -105,6 +105,11 @@ static bool adopt_events(struct profile *profile, enum adopt_source source,
 		total += size < 0 ? -size : size;
 		if (total >= (long double)READER_MAX_TOTAL)
 			return error_set(err, EBADMSG, "its values add up to more than 2^62");
+		// It would be taken off the CPU time of others.
+		if (size < 0 && is(profile_text(profile, event->name), CPU_EVENT))
+			return error_set(
+				err, EBADMSG,
+				"it has negative CPU time, so it is a diff and not a profile");
 		sample->weight *= scales[sample->event];
 		if (source == ADOPT_FOLDED && event->period == 1 &&
 		    !is(profile_text(profile, event->unit), "count"))
