@@ -117,15 +117,16 @@ static void set_text(char **to, const char *text)
 	*to = text ? mem_printf("%.*s", CATALOG_MAX_TEXT, text) : NULL;
 }
 
+// The pair goes last, so that one container's restarts do not push out another that still runs.
 static void set_pair(pair_list *pairs, const char *key, const char *value)
 {
-	vec_each(pair, pairs)
-		if (strncmp(pair->key, key, CATALOG_MAX_TEXT) == 0) {
-			set_text(&pair->value, value);
-			return;
+	struct pair pair = { 0 };
+	for (size_t i = 0; i < pairs->count && !pair.key; i++)
+		if (strncmp(pairs->items[i].key, key, CATALOG_MAX_TEXT) == 0) {
+			pair = pairs->items[i];
+			vec_remove(pairs, i, 1);
 		}
 	forget_pairs(pairs, pairs->count >= CATALOG_MAX_CONTAINERS);
-	struct pair pair = { 0 };
 	set_text(&pair.key, key);
 	set_text(&pair.value, value);
 	vec_push(pairs, pair);

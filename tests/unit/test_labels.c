@@ -293,6 +293,21 @@ TEST(a_container_is_found_by_its_earlier_run_its_cut_link_or_its_id_alone)
 	}
 }
 
+TEST(a_container_keeps_its_name_however_often_another_restarts)
+{
+	SCOPED(release_catalog) struct catalog *catalog = catalog_create(MINUTE);
+	SCOPED(arena_deinit) struct arena arena = { 0 };
+	for (int run = 0; run <= CATALOG_MAX_CONTAINERS; run++) {
+		SCOPED(mem_release)
+		char *rest = mem_printf(",'status':{'containerStatuses':[{'name':'a','containerID':"
+					"'x://" ID "'},{'name':'b','containerID':'x://%064d'}]}",
+					run);
+		add_pod(catalog, "", rest);
+		struct description found = describe_path(catalog, IN_POD, &arena);
+		expect_text(rest, found.values.of[LABEL_CONTAINER], "a");
+	}
+}
+
 TEST(annotations_decide_who_is_admitted)
 {
 	enum { YES = ADMISSION_GRANTED, NO = ADMISSION_REFUSED, DOUBT = ADMISSION_UNDECIDED };
@@ -449,6 +464,7 @@ int main(void)
 		cmocka_unit_test(a_pods_workload_and_service_come_from_its_owner_and_labels),
 		cmocka_unit_test(
 			a_container_is_found_by_its_earlier_run_its_cut_link_or_its_id_alone),
+		cmocka_unit_test(a_container_keeps_its_name_however_often_another_restarts),
 		cmocka_unit_test(annotations_decide_who_is_admitted),
 		cmocka_unit_test(a_process_that_was_never_read_takes_after_its_ancestor),
 		cmocka_unit_test(the_catalog_is_bounded_and_forgets_what_has_gone),
