@@ -33,11 +33,23 @@ static const char *cpu_cgroup_of(struct labeller *l, int32_t pid, const char *cg
 		       : NULL;
 }
 
-static void add_series(struct profile *profile, uint32_t labels, const point_list *points,
+// With version 1, a quota can hold only some of the processes that have these labels. Its own path
+// then keeps its series from being taken for theirs.
+static uint32_t labels_of(struct profile *profile, const struct group *group)
+{
+	const char *unit = profile_label_value(profile, group->labels, "unit");
+	if ((unit && strstr(group->cpu, unit)) ||
+	    profile_label_value(profile, group->labels, "container_id"))
+		return group->labels;
+	return profile_label_with(profile, group->labels, "cgroup", group->cpu);
+}
+
+static void add_series(struct profile *profile, const struct group *group, const point_list *points,
 		       int64_t wall_offset)
 {
 	if (!points->count)
 		return;
+	uint32_t labels = labels_of(profile, group);
 	struct profile_series *series =
 		profile_series(profile, "cpu_throttled", "nanoseconds", labels, true);
 	if (series->points.count) // Another cgroup, which no label tells from this one.
@@ -72,7 +84,7 @@ void labeller_add_throttling(struct labeller *l, struct profile *profile, int64_
 		point_list points = { 0 };
 		throttles_follow(l->books.throttles, group->cpu, clock_monotonic());
 		throttles_report(l->books.throttles, group->cpu, start, end, &points);
-		add_series(profile, group->labels, &points, wall_offset);
+		add_series(profile, group, &points, wall_offset);
 		vec_free(&points);
 	}
 	vec_free(&groups);

@@ -18,6 +18,8 @@ from support.programs import AGENT, perfsnap, run, running, wait_for
 pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf]
 
 OPTED_OUT = {"perfsnap/profile": "false"}
+# No test here looks at a stack, and unwinding the whole machine's would hold the snapshots up.
+CHEAP = ["--stacks", "fp"]
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +53,7 @@ def node(tmp_path_factory, cgroups):
     sysfs = AmdSysfs(folder / "sys", cards=range(1))
     with StandIn(folder / "api") as api:
         listed = [api.put(Pod(f"listed{i}")) for i in range(5)]
-        flags = [*api.flags, "--host-root", folder, "--interval", "200ms"]
+        flags = [*api.flags, *CHEAP, "--host-root", folder, "--interval", "200ms"]
         flags += ["--gpu-interval", "100ms", "--exclude", 'pod=~"private-.*"']
         agent = sysfs.agent(*flags)
         agent.argv[:0] = [*cgroups.enter("/agent/inner"), "unshare", "--cgroup"]
@@ -164,7 +166,7 @@ def test_a_pod_that_is_gone_before_the_cut_keeps_its_labels_also_in_a_replay(
 ):
     with StandIn(tmp_path / "api") as api:
         api.refusals = [200, 410]  # As a status, to the first watch.
-        flags = [*api.flags, "--host-root", tmp_path, "--interval", "1h"]
+        flags = [*api.flags, *CHEAP, "--host-root", tmp_path, "--interval", "1h"]
         with Agent(tmp_path, *flags, "--keep-recordings", tmp_path / "kept") as agent:
             wait_for(lambda: agent.metric("kubernetes_lists_total") == 2, "a second list")
             pod = api.put(Pod("brief"))
@@ -186,7 +188,8 @@ def test_an_opt_out_outlasts_a_restart_in_an_outage(tmp_path, start):
         shy, other = api.put(Pod("shy", OPTED_OUT)), api.put(Pod("other"))
         start(shy.cgroup)
         pid = start(other.cgroup)
-        with Agent(tmp_path, *api.flags, "--host-root", tmp_path, "--interval", "200ms") as agent:
+        flags = [*api.flags, *CHEAP, "--host-root", tmp_path, "--interval", "200ms"]
+        with Agent(tmp_path, *flags) as agent:
             expect_labels(agent, pid, other.labels)
             agent.stop()
             api.status = 403
@@ -222,6 +225,20 @@ def test_a_quota_on_an_ancestor_gives_a_series(node, start, cgroups):
     values = [value for s in series for _, value in s.points]
     assert values == sorted(values)
     assert 10**7 < values[-1] <= stat.get("throttled_time", stat.get("throttled_usec", 0) * 1000)
+
+
+@pytest.mark.slow
+def test_a_quota_that_no_label_tells_of_is_named_by_its_own_path(node, cgroups):
+    with Cgroups("cpu") as quotas:
+        if quotas.top == cgroups.top:
+            pytest.skip("needs cgroups of version 1")
+        (quotas.make("") / "cpu.cfs_quota_us").write_text("5000")
+        with running(*quotas.enter(""), "sh", "-c", "while :; do :; done"):
+
+            def paths():
+                return {s.labels.get("cgroup") for x in node.agent.snapshots() for s in x.series}
+
+            wait_for(lambda: quotas.root in paths(), "its series")
 
 
 @pytest.mark.parametrize(
