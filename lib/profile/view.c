@@ -96,7 +96,7 @@ void merge_destroy(struct merge *merge)
 	free(merge);
 }
 
-static bool add_events(struct pass *pass, uint32_t *ids, struct error *err)
+static void add_events(struct pass *pass, uint32_t *ids)
 {
 	struct profile *to = pass->merge->profile;
 	const char *wanted = pass->merge->view.event;
@@ -105,12 +105,18 @@ static bool add_events(struct pass *pass, uint32_t *ids, struct error *err)
 		uint32_t id = MERGE_DROPPED;
 		if (!wanted || strcmp(wanted, name) == 0)
 			id = profile_event(to, name, profile_text(pass->from, event->unit), 0);
-		if (to->events.count > PROFILE_MAX_EVENTS)
-			return error_set(err, EFBIG, "more than the limit of %d events",
-					 PROFILE_MAX_EVENTS);
 		*ids++ = id;
 	}
-	return true;
+}
+
+// `known` is how many there were before this pass.
+static bool check_events(struct pass *pass, size_t known, struct error *err)
+{
+	struct profile *to = pass->merge->profile;
+	if (pass->merge->view.selector && !pass->kept_samples && to->events.count > VIEW_FEW_EVENTS)
+		to->events.count = known;
+	return to->events.count <= PROFILE_MAX_EVENTS ||
+	       error_set(err, EFBIG, "more than the limit of %d events", PROFILE_MAX_EVENTS);
 }
 
 // A host's GPU has no "process" label, yet belongs beside that process's samples. So where samples
@@ -210,7 +216,9 @@ bool merge_add_linked(struct merge *merge, const struct profile *from,
 	if (!link || !link->summed)
 		pass.spans = span_labels_over(from);
 	SCOPED(mem_release) uint32_t *events = mem_zeroed(from->events.count + 1, sizeof(*events));
-	bool ok = add_events(&pass, events, err) && pass_add_samples(&pass, events, err);
+	size_t known = merge->profile->events.count;
+	add_events(&pass, events);
+	bool ok = pass_add_samples(&pass, events, err) && check_events(&pass, known, err);
 	if (ok) {
 		if (!merge->view.drop_series)
 			add_series(&pass);

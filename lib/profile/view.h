@@ -5,6 +5,9 @@
 #include "profile/selector.h"
 
 #define VIEW_GPU_THRESHOLD 10 // Percent.
+// Past this many events, a profile of which a selector keeps no sample adds none. So a query can
+// leave out a sender that has filled the table.
+#define VIEW_FEW_EVENTS 64
 
 enum view_gpu { VIEW_GPU_ANY, VIEW_GPU_IDLE, VIEW_GPU_BUSY };
 

@@ -241,6 +241,31 @@ TEST(rollups_give_what_snapshots_give_late_and_replayed_ones_included)
 	assert_int_equal(store_status(store).rollups_made, 2 * ENGINE_TIERS);
 }
 
+TEST(a_sender_of_nonsense_can_be_left_out)
+{
+	reopen();
+	fill(0, T0, T0 + MINUTE, 10 * SECOND);
+	// It starts long before the range, with too many events, and waits that last for a month.
+	SCOPED(profile_release) struct profile *odd = made_snapshot(7, T0 - 9 * DAY);
+	uint32_t waits = wait_event(odd);
+	for (int i = 0; i < 1500; i++)
+		vec_push(&odd->samples, (struct profile_sample){ odd->start, 30 * DAY, 1, waits });
+	SCOPED(profile_release) struct profile *crowd = made_snapshot(7, T0);
+	crowd->events.items[0].unit = profile_string(crowd, "parsecs");
+	while (crowd->events.count < PROFILE_MAX_EVENTS) {
+		SCOPED(mem_release) char *name = mem_printf("e%zu", crowd->events.count);
+		profile_event(crowd, name, "", 0);
+	}
+	put(crowd);
+	put(odd);
+	int64_t samples = 0;
+	must(store_list(store, PROFILE_REGULAR, T0 + HOUR, T0 + DAY, count_entry, &samples, &err));
+	assert_int_equal(samples, 30);
+	must(store_roll_up(store, now, &err));
+	assert_int_equal(store_status(store).rollups_made, 3 * ENGINE_TIERS);
+	check_merge(&(struct question){ T0, 0, "{host!=\"h7\"}" }, true);
+}
+
 struct outline {
 	const struct view *view;
 	int64_t step, weights[2][64], covered;
@@ -484,6 +509,7 @@ static struct {
 	const struct engine_ops *real;
 	struct engine_ops ops;
 	enum { DELIVERED, REQUEST_LOST, REPLY_LOST } fate;
+	bool lagging; // Rows come without their data.
 } faulty;
 
 static bool faulty_write(struct engine *engine, const struct engine_chunk *chunk,
@@ -504,6 +530,7 @@ static bool visit_twice(void *context, const struct engine_snapshot *row, struct
 {
 	struct doubling *doubling = context;
 	struct engine_snapshot first = *row, second = *row;
+	first.size = second.size = faulty.lagging ? 0 : row->size;
 	first.mark /= 2;
 	second.mark -= first.mark;
 	return doubling->visit(doubling->context, &first, failure) &&
@@ -517,7 +544,7 @@ static bool faulty_scan(struct engine *engine, const struct engine_scan *scan,
 				 failure);
 }
 
-TEST(failed_writes_and_doubled_rows_change_no_total)
+TEST(failed_writes_and_doubled_or_late_rows_change_no_total)
 {
 	struct engine *engine = (config.clickhouse.url ? clickhouse_engine_open
 						       : sqlite_engine_open)(&config, &err);
@@ -539,6 +566,9 @@ TEST(failed_writes_and_doubled_rows_change_no_total)
 	for (int i = 0; i < 6; i++)
 		assert_int_equal(put(stored.items[i]), i % 3 == REQUEST_LOST);
 	check_everything();
+	faulty.lagging = true;
+	must(store_roll_up(store, now, &err));
+	faulty.lagging = false;
 	must(store_roll_up(store, now, &err));
 	assert_int_equal(snapshots_needed(), 0);
 }
@@ -551,12 +581,13 @@ int main(void)
 		CASE(a_snapshot_counts_once_and_comes_back_whole),
 		CASE(rollups_give_what_snapshots_give_late_and_replayed_ones_included),
 		CASE(outlines_of_rollups_give_the_same_steps),
+		CASE(a_sender_of_nonsense_can_be_left_out),
 		CASE(the_widest_nodes_are_those_of_the_whole_tree),
 		CASE(old_snapshots_go_with_their_rollups_and_stacks),
 		CASE(past_the_size_limit_the_earliest_arrivals_go_with_their_stacks),
 		CASE(named_snapshots_do_not_age_and_count_in_no_total),
 		CASE(the_latest_note_holds_until_it_expires),
-		CASE(failed_writes_and_doubled_rows_change_no_total),
+		CASE(failed_writes_and_doubled_or_late_rows_change_no_total),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

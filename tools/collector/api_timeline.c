@@ -51,6 +51,8 @@ static void add_recorded(struct timeline *t, struct profile *profile)
 
 static bool add_samples(struct timeline *t, const struct profile *profile, struct error *err)
 {
+	if (!profile->samples.count && t->weights.count > VIEW_FEW_EVENTS)
+		return true;
 	step_change *rows[PROFILE_MAX_EVENTS];
 	for (size_t i = 0; i < profile->events.count; i++) {
 		const struct profile_event *event = &profile->events.items[i];

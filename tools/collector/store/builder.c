@@ -12,6 +12,7 @@
 
 #define MAX_NOTICES 64
 #define LEAST_TO_COMBINE (256 * KIB) // Entries.
+#define CUT_COST 64 // Of `memory`, for each time that a wait is cut at a step. It bounds the work.
 
 struct counter {
 	struct profile_series model;
@@ -34,6 +35,7 @@ struct builder {
 	struct groups lines;
 	sum_list cells; // By line and step.
 	struct map cell_places;
+	size_t cuts;
 	VEC(struct counter) counters;
 	struct map counter_places;
 	size_t summaries;
@@ -125,6 +127,8 @@ static void take_step(void *context, const struct merge_taken *taken)
 	for (int64_t at = MAX(sample->time, 0), next; at < end && !b->failed; at = next) {
 		next = at + MIN(end - at, step - at % step);
 		add_cell(b, line, at, 0, wait_part(sample, at, next).weight);
+		if (next < end && ++b->cuts > b->memory / CUT_COST)
+			give_up(b);
 	}
 }
 
@@ -201,7 +205,14 @@ void builder_add_snapshot(struct builder *b, const struct engine_snapshot *row, 
 	b->received = MIN(b->received, row->entry.received);
 	if (repeat || b->failed)
 		return;
-	SCOPED(profile_release) struct profile *bare = bare_read(row, &(uint32_t){ 0 });
+	// A rollup without it would go on matching its tally once the row can be read again.
+	SCOPED(profile_release)
+	struct profile *bare = bare_unpack(row->data, row->size, &(uint32_t){ 0 }, &b->err);
+	if (!bare) {
+		b->failed = true;
+		b->err.code = row->size ? EBADMSG : EAGAIN;
+		return;
+	}
 	b->dictionary = dictionary_place(b, row->dictionary);
 	vec_push(&b->windows, (struct stretch){ bare->start, bare->end });
 	add(b, bare, take_sample, false);

@@ -16,5 +16,6 @@ void builder_add_rollup(struct builder *builder, const struct engine_rollup *row
 			enum engine_part part);
 
 // The row lasts as long as the builder. err->code is EAGAIN if what was added is not just what the
-// bucket's tally counted, which happens when snapshots come or go meanwhile.
+// bucket's tally counted, which happens when snapshots come or go meanwhile, or if a snapshot's
+// data is missing, as on a replica that lags.
 bool builder_finish(struct builder *builder, struct engine_rollup *row, struct error *err);

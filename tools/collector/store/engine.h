@@ -27,7 +27,7 @@ static inline int64_t engine_width(int tier)
 struct engine_snapshot {
 	struct store_entry entry; // Its `bytes` are those of the upload. start <= end; both >= 0.
 	const char *name, *reason; // The name is empty unless it is a named snapshot.
-	int64_t source; // A hash of its host. Never negative.
+	int64_t source; // A hash of its labels. Never negative.
 	int64_t mark; // Random, from 1 to ENGINE_MAX_MARK.
 	int64_t dictionary; // Which holds its stacks, or 0 if the data is a whole file.
 	const void *data;

@@ -18,6 +18,7 @@
 struct edition {
 	struct scribe *scribe;
 	int64_t id, last_use, last_chunk, stored_bytes;
+	int64_t unstored_bytes; // Of the last chunk, if the next must repeat it.
 	unsigned users; // Parcels, and the intake while it is the current one.
 };
 
@@ -67,14 +68,14 @@ static void retire_if_due(struct intake *intake, int64_t now)
 {
 	const struct edition *edition = intake->edition;
 	if (edition &&
-	    (now > edition->last_use || edition->stored_bytes > intake->config->max_bytes / 16 ||
+	    (now > edition->last_use || edition->unstored_bytes > (int64_t)BATCH_BYTES ||
+	     edition->stored_bytes + edition->unstored_bytes > intake->config->max_bytes / 16 ||
 	     scribe_bytes(edition->scribe) > (size_t)intake->config->dictionary_memory))
 		release(&intake->edition);
 }
 
 static struct edition *current_edition(struct intake *intake, int64_t now)
 {
-	retire_if_due(intake, now);
 	if (!intake->edition) {
 		uint32_t noise;
 		random_bytes(&noise, sizeof(noise));
@@ -165,8 +166,11 @@ static void write_batch(struct intake *intake, struct parcel *const *parcels, si
 	}
 
 	pthread_mutex_lock(&intake->lock);
+	if (!edition)
+		return;
 	// An engine may pass over the chunk if it had every snapshot already.
-	if (any && edition) {
+	edition->unstored_bytes = any ? 0 : (int64_t)chunk.size;
+	if (any) {
 		scribe_chunk_stored(edition->scribe);
 		edition->stored_bytes += (int64_t)chunk.size;
 	}
@@ -259,6 +263,23 @@ static bool check_size(const struct store_config *config, const struct engine_sn
 			 units_size(config->max_named_bytes).text);
 }
 
+// A small upload can fill a dictionary, so no third is begun while two wait to be written.
+static bool is_crowded(struct intake *intake, int64_t now)
+{
+	if (intake->waiting_bytes > MAX_WAITING_BYTES || intake->parcels.count >= MAX_WAITING)
+		return true;
+	retire_if_due(intake, now);
+	if (intake->edition)
+		return false;
+	const struct edition *first = NULL;
+	vec_each(parcel, &intake->parcels) {
+		first = first ? first : (*parcel)->edition;
+		if ((*parcel)->edition && (*parcel)->edition != first)
+			return true;
+	}
+	return false;
+}
+
 void intake_submit(struct intake *intake, const struct profile *snapshot, const struct buf *data,
 		   int64_t now, store_outcome *done, void *context)
 {
@@ -277,7 +298,7 @@ void intake_submit(struct intake *intake, const struct profile *snapshot, const 
 	SCOPED(mem_release) uint32_t *numbers = NULL;
 
 	pthread_mutex_lock(&intake->lock);
-	while (intake->waiting_bytes > MAX_WAITING_BYTES || intake->parcels.count >= MAX_WAITING)
+	while (is_crowded(intake, now))
 		pthread_cond_wait(&intake->changed, &intake->lock);
 	if (regular) {
 		parcel->edition = current_edition(intake, now);
@@ -309,6 +330,8 @@ int64_t intake_oldest_in_use(struct intake *intake, int64_t now)
 {
 	pthread_mutex_lock(&intake->lock);
 	retire_if_due(intake, now);
+	// So that a collector which has had no upload still removes what others have left.
+	intake->last_id = MAX(intake->last_id, (now >> ID_RANDOM_BITS << ID_RANDOM_BITS) - 1);
 	int64_t id = intake->edition ? intake->edition->id : intake->last_id + 1;
 	vec_each(parcel, &intake->parcels)
 		id = (*parcel)->edition ? MIN(id, (*parcel)->edition->id) : id;

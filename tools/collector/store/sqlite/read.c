@@ -6,6 +6,7 @@
 #include "tools/collector/store/sqlite/state.h"
 
 #define PAGE_ROWS 256
+#define LONG_ROW HOUR // Longer snapshots are few, and are found by their length.
 
 #define ROW_COLUMNS                                                                          \
 	"seq, start_ns, end_ns, received_ns, samples, bytes, id, host, kind, source, mark, " \
@@ -96,34 +97,30 @@ static struct listed read_row(const struct reader *r)
 
 typedef bool listed_visitor(void *context, struct listed *one, struct error *err);
 
-static bool walk(struct engine *engine, enum profile_kind kind, const struct engine_scan *scan,
-		 listed_visitor *visit, void *context, struct error *err)
+#define WALK(index, condition)                                                 \
+	"SELECT " ROW_COLUMNS " FROM snapshot INDEXED BY " index               \
+	" WHERE kind = ?1 AND start_ns >= ?5 AND start_ns < ?2" condition      \
+	" AND (start_ns > ?5 OR seq > ?6) AND (end_ns > ?3 OR start_ns >= ?3)" \
+	" ORDER BY start_ns, seq LIMIT ?4"
+
+static bool walk_pages(struct reader *reader, const struct engine_scan *scan, int64_t from,
+		       int64_t to, listed_visitor *visit, void *context, struct error *err)
 {
 	SCOPED(map_deinit) struct map sources = { 0 };
 	for (size_t i = 0; i < scan->source_count; i++)
 		map_put(&sources, (uint64_t)scan->sources[i], 1);
-	SCOPED(reader_deinit) struct reader reader;
-	int64_t longest;
-	if (!reader_init(&reader, engine,
-			 "SELECT " ROW_COLUMNS " FROM snapshot INDEXED BY snapshot_by_start"
-			 " WHERE kind = ?1 AND start_ns >= ?5 AND start_ns < ?2"
-			 " AND (start_ns > ?5 OR seq > ?6) AND (end_ns > ?3 OR start_ns >= ?3)"
-			 " ORDER BY start_ns, seq LIMIT ?4",
-			 SQL_NUMBERS(kind, scan->to, scan->since, PAGE_ROWS), err) ||
-	    !sql_number(reader.db, "SELECT max(end_ns - start_ns) FROM snapshot WHERE kind = ?",
-			SQL_NUMBERS(kind), &longest, err))
-		return false;
 	SCOPED(mem_release) struct listed *page = mem_zeroed(PAGE_ROWS, sizeof(*page));
-	int64_t start = MAX(scan->from, MAX(scan->since, 0) - longest), seq = 0;
+	sqlite3_bind_int64(reader->select, 2, to);
+	int64_t seq = 0;
 	for (size_t count = PAGE_ROWS; count == PAGE_ROWS;) {
-		sqlite3_bind_int64(reader.select, 5, start);
-		sqlite3_bind_int64(reader.select, 6, seq);
-		for (count = 0; next(&reader); count++) {
-			page[count] = read_row(&reader);
-			start = page[count].row.entry.start;
+		sqlite3_bind_int64(reader->select, 5, from);
+		sqlite3_bind_int64(reader->select, 6, seq);
+		for (count = 0; next(reader); count++) {
+			page[count] = read_row(reader);
+			from = page[count].row.entry.start;
 			seq = page[count].seq;
 		}
-		if (!rest(&reader, err))
+		if (!rest(reader, err))
 			return false;
 		for (struct listed *one = page; one < page + count; one++)
 			if ((!scan->sources || map_get(&sources, (uint64_t)one->row.source)) &&
@@ -131,6 +128,31 @@ static bool walk(struct engine *engine, enum profile_kind kind, const struct eng
 				return false;
 	}
 	return true;
+}
+
+// One snapshot from a clock that jumped must not make every query walk the whole table.
+static bool walk(struct engine *engine, enum profile_kind kind, const struct engine_scan *scan,
+		 listed_visitor *visit, void *context, struct error *err)
+{
+	const int64_t numbers[] = { kind, scan->to, scan->since, PAGE_ROWS, 0, 0, LONG_ROW };
+	SCOPED(reader_deinit) struct reader usual;
+	int64_t longest;
+	if (!reader_init(&usual, engine, WALK("snapshot_by_start", ""), numbers, 4, err) ||
+	    !sql_number(usual.db,
+			"SELECT max(end_ns - start_ns) FROM snapshot"
+			" WHERE kind = ? AND end_ns - start_ns <= ?",
+			SQL_NUMBERS(kind, LONG_ROW), &longest, err))
+		return false;
+	int64_t near = MAX(scan->from, MAX(scan->since, 0) - longest);
+	if (near > scan->from) {
+		SCOPED(reader_deinit) struct reader rare;
+		if (!reader_init(&rare, engine,
+				 WALK("snapshot_by_length", " AND end_ns - start_ns > ?7"), numbers,
+				 ARRAY_SIZE(numbers), err) ||
+		    !walk_pages(&rare, scan, scan->from, MIN(near, scan->to), visit, context, err))
+			return false;
+	}
+	return walk_pages(&usual, scan, near, scan->to, visit, context, err);
 }
 
 struct listing {
