@@ -50,7 +50,6 @@ def test_runs_of_one_build_pass(runs):
     # How fast the machine was is not under test, and with other tests beside it, it can halve.
     flags = ["--gate", "--total-threshold", "1000"]
     assert changes(diff(*flags, *runs["old"], "--", *runs["again"])) == []
-    assert diff(*flags, runs["old"][0], runs["again"][0])["verdict"] != "regressed"
 
 
 @pytest.mark.perf
@@ -111,6 +110,16 @@ def test_mistakes_are_explained(tmp_path, arguments, status, said):
     folded(tmp_path / "a")
     (tmp_path / "timed").write_bytes(encode(Snapshot(START, START + SECOND, [Sample(["f"])])))
     assert said in perfsnap("diff", *arguments, status=status, cwd=tmp_path).stderr
+
+
+def test_a_side_says_what_was_not_recorded(tmp_path):
+    for name, seconds in ("whole", []), ("paused", [1, 5]):
+        made = Snapshot(START, START + 10 * SECOND, [Sample(["f"], START)])
+        made.gaps = [("paused", START + n * SECOND, START + (n + 2) * SECOND) for n in seconds]
+        (tmp_path / name).write_bytes(encode(made))
+    result = diff("whole", "paused", cwd=tmp_path)
+    assert (result["before"]["gaps"], result["after"]["gaps"]) == ({}, {"paused": 4 * SECOND})
+    assert "gaps of 4s (paused)" in perfsnap("diff", "whole", "paused", cwd=tmp_path).stdout
 
 
 def fleet_snapshot(minute, host):

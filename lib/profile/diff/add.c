@@ -8,7 +8,7 @@
 
 #define RUN_SLICES 12
 #define MAX_REPLICA_NAMES 65536 // Further ones are taken for one replica.
-#define MAX_REMARKS 20 // Of losses and of notices.
+#define MAX_REMARKS 20 // Of losses, of notices, and of reasons for gaps.
 #define BY_TIME SIZE_MAX
 
 struct adding {
@@ -178,6 +178,23 @@ static void add_samples(struct adding *a)
 	}
 }
 
+// One for each reason, from 0 to the time that they add up to.
+static void add_gap(struct profile *remarks, const char *reason, const struct profile_span *gap)
+{
+	size_t at = 0;
+	while (at < remarks->gaps.count &&
+	       strcmp(profile_text(remarks, remarks->gaps.items[at].name), reason) != 0)
+		at++;
+	int64_t length;
+	if (at == MAX_REMARKS || __builtin_sub_overflow(gap->end, gap->start, &length) ||
+	    length <= 0)
+		return;
+	if (at == remarks->gaps.count)
+		vec_push(&remarks->gaps, (struct profile_span){ profile_string(remarks, reason) });
+	int64_t *sum = &remarks->gaps.items[at].end;
+	*sum += MIN(length, INT64_MAX - *sum);
+}
+
 static void add_remarks(struct diff_input *input, const struct profile *profile)
 {
 	if (profile->end > profile->start) {
@@ -188,6 +205,9 @@ static void add_remarks(struct diff_input *input, const struct profile *profile)
 	vec_each(loss, &profile->losses)
 		if (remarks->losses.count < MAX_REMARKS)
 			profile_add_loss(remarks, profile_text(profile, loss->name), loss->count);
+	vec_each(gap, &profile->gaps)
+		if (gap->name)
+			add_gap(remarks, profile_text(profile, gap->name), gap);
 	vec_each(notice, &profile->notices)
 		if (remarks->notices.count < MAX_REMARKS)
 			profile_add_notice(remarks, profile_text(profile, *notice));

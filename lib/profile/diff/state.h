@@ -59,7 +59,7 @@ struct diff_input {
 	size_t slices;
 	double seconds[DIFF_MAX_SLICES]; // How much of each slice of a range has data.
 	uint32_t event; // In the diff's texts, once there are samples.
-	struct profile *remarks; // Only its losses and notices.
+	struct profile *remarks; // Only its losses, notices and gaps.
 };
 
 // Weights by replica and by slice.

@@ -51,7 +51,13 @@ static void put_side(struct buf *out, const char *key, const struct diff_input *
 	buf_printf(out, ",\"replicas\":%zu,\"slices\":%zu", diff_replicas(input), slices);
 	put_number(out, ",\"cut_weight\":", input->cut_weight);
 	put_number(out, ",\"unnamed_weight\":", input->unnamed_weight);
-	buf_puts(out, ",\"losses\":{");
+	buf_puts(out, ",\"gaps\":{");
+	vec_each(gap, &input->remarks->gaps) {
+		put_text(out, gap == input->remarks->gaps.items ? "" : ",",
+			 profile_text(input->remarks, gap->name));
+		buf_printf(out, ":%" PRId64, gap->end);
+	}
+	buf_puts(out, "},\"losses\":{");
 	vec_each(loss, &input->remarks->losses) {
 		put_text(out, loss == input->remarks->losses.items ? "" : ",",
 			 profile_text(input->remarks, loss->name));

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "profile/diff/write.h"
 
 #define FEW_RUNS 3
@@ -102,6 +103,9 @@ static void append_side(struct buf *out, const char *title, const struct diff_in
 		if (text_starts_with(profile_text(input->remarks, loss->name), "lost_"))
 			buf_printf(out, ", %s %" PRIu64, profile_text(input->remarks, loss->name),
 				   loss->count);
+	vec_each(gap, &input->remarks->gaps)
+		buf_printf(out, ", gaps of %s (%s)", units_duration(gap->end).text,
+			   profile_text(input->remarks, gap->name));
 	buf_puts(out, "\n");
 }
 
