@@ -1,6 +1,5 @@
 #include "tools/cli/listing.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -8,7 +7,6 @@
 #include "tools/cli/progress.h"
 
 #define PATIENCE (10 * MINUTE) // The collector has a time limit of its own.
-#define BUSY_ATTEMPTS 4
 #define MAX_REPLY (256 * MIB)
 #define MAX_NOTICES 3
 
@@ -34,25 +32,6 @@ bool listing_check(const struct listing *listing, const struct flags *flags)
 		}
 	}
 	return true;
-}
-
-static bool fetch(struct source *source, const struct client_request *request,
-		  struct client_reply *reply, struct error *err)
-{
-	for (int attempt = 1;; attempt++) {
-		if (!client_send(source->client, request, reply, err))
-			return false;
-		if (reply->status != 429 || attempt == BUSY_ATTEMPTS)
-			break;
-		struct timespec pause = clock_to_timespec(MIN(reply->retry_after, 10 * SECOND));
-		nanosleep(&pause, NULL);
-	}
-	if (client_reply_check(source->client, reply, err))
-		return true;
-	struct error refusal = *err;
-	if (reply->status == 401 && !source->config.token_file)
-		error_format(err, EACCES, "%s (see --token-file)", refusal.text);
-	return false;
 }
 
 // As Unix nanoseconds, or NULL for 0.
@@ -82,10 +61,10 @@ static bool ask(const struct listing *listing, struct source *source, const stru
 		query[SHARED + i + 1] = own[i + 1];
 	}
 	progress_show("waiting for the collector");
-	bool ok = fetch(source,
-			&(struct client_request){ listing->path, query, .stall = PATIENCE,
-						  .max_reply = MAX_REPLY },
-			reply, err);
+	bool ok = source_send(source,
+			      &(struct client_request){ listing->path, query, .stall = PATIENCE,
+							.max_reply = MAX_REPLY },
+			      reply, err);
 	progress_hide();
 	return ok;
 }
