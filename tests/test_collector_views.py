@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from support.clickhouse import ClickHouse
 from support.collector import Collector
 from support.programs import perfsnap, wait_for
 from support.snapshots import MS, SECOND, Frame, Sample, Series, Snapshot, encode
@@ -168,9 +169,20 @@ def make_others():
         yield of_host(HUGE, 1, host, samples=[Sample(["main"], HUGE, weight=2**61)])
 
 
+@pytest.fixture(
+    scope="module", params=["sqlite", pytest.param("clickhouse", marks=pytest.mark.slow)]
+)
+def engine_flags(request, tmp_path_factory):
+    if request.param == "sqlite":
+        yield []
+    else:
+        with ClickHouse(tmp_path_factory.mktemp("clickhouse")) as server:
+            yield server.flags()
+
+
 @pytest.fixture(scope="module")
-def collector(tmp_path_factory):
-    with Collector(tmp_path_factory.mktemp("views"), "--rollup-delay", "1h") as made:
+def collector(tmp_path_factory, engine_flags):
+    with Collector(tmp_path_factory.mktemp("views"), "--rollup-delay", "1h", *engine_flags) as made:
         made.store(*FLEET, *make_others())
         yield made
 
@@ -250,6 +262,19 @@ def test_more_groups_than_have_room_for_their_steps(tmp_path):
     assert reply["rest"]["groups"] == 998
     assert reply["rest"]["weights"] == list(range(999)) + [0] * 9001
     assert reply["total"] == sum(range(1001))
+
+
+def test_a_call_tree_counts_against_the_memory_of_its_query(tmp_path):
+    """One deep stack is stored once, but each of the processes has its own nodes."""
+    deep = [f"f{n}" for n in range(500)]
+    crowd = [Sample(deep, CROWDED, f"p{n}", n, n) for n in range(1, 601)]
+    crowd.append(Sample(["rare"], CROWDED))
+    with Collector(tmp_path, "--query-memory", "16MiB") as small:
+        small.store(Snapshot(CROWDED, CROWDED + SECOND, crowd))
+        reply = small.request("/api/v1/inverted", **hour_of(CROWDED))
+        assert reply.status == 422 and "--query-memory" in reply.text
+        calls = small.api("calls", function="rare", **hour_of(CROWDED))
+    assert calls["function"]["total"] * len(crowd) == calls["total"]
 
 
 def test_the_top_table_counts_recursion_once(collector):
@@ -425,7 +450,7 @@ def test_labels_and_their_values(collector):
     assert values(**RANGE, label="absent") == []
 
 
-def test_rollups_give_the_same_answers(collector, tmp_path):
+def test_rollups_give_the_same_answers(collector, engine_flags, tmp_path):
     hours = {"since": START, "until": HUGE}
     minutes = {"since": START, "until": START + 600 * SECOND}
     questions = [
@@ -456,7 +481,8 @@ def test_rollups_give_the_same_answers(collector, tmp_path):
         replies = [settled(source.api(route, **parameters)) for route, parameters in questions]
         return replies if source.metric('pieces_read_total{kind="snapshot"}') == before else None
 
-    with Collector(tmp_path, "--rollup-delay", "20ms") as rolled:
+    flags = engine_flags and [*engine_flags, "--clickhouse-database", "rolled"]
+    with Collector(tmp_path, "--rollup-delay", "20ms", *flags) as rolled:
         rolled.store(*FLEET, *make_others())
         found = wait_for(lambda: answers(rolled), "answers from rollups alone")
     assert collector.metric('pieces_read_total{kind="rollup"}') == 0

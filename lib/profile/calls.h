@@ -27,6 +27,10 @@ void calls_deinit(struct calls *calls);
 // `rows` is 0 for all.
 void calls_append_json(const struct calls *calls, size_t rows, struct buf *out);
 
+// What top_write_json() gives, of a tree that may be TREE_UNMERGED.
+bool top_write_tree_json(const struct tree *tree, const struct output_options *options,
+			 struct buf *out, struct error *err);
+
 // A node's kind as JSON has it.
 const char *calls_kind_name(uint8_t kind);
 

@@ -232,14 +232,12 @@ static void append_json_rows(struct buf *out, const char *key, row_list *rows, s
 	vec_free(rows);
 }
 
-bool top_write_json(const struct profile *profile, const struct output_options *options,
-		    struct buf *out, struct error *err)
+bool top_write_tree_json(const struct tree *tree, const struct output_options *options,
+			 struct buf *out, struct error *err)
 {
-	SCOPED(tree_deinit) struct tree tree = { 0 };
-	if (!tree_init(&tree, profile, options, 0, err))
-		return false;
+	const struct profile *profile = tree->measure.profile;
 	buf_puts(out, "{");
-	quality_write_json(&tree.measure, true, out);
+	quality_write_json(&tree->measure, true, out);
 	if (profile->end)
 		buf_printf(out, ",\"start\":\"%s\",\"end\":\"%s\"", units_time(profile->start).text,
 			   units_time(profile->end).text);
@@ -247,14 +245,22 @@ bool top_write_json(const struct profile *profile, const struct output_options *
 		return false;
 	SCOPED(arena_deinit) struct arena names = { 0 };
 	row_list rows = { 0 };
-	list_processes(&tree, &names, &rows);
+	list_processes(tree, &names, &rows);
 	append_json_rows(out, "processes", &rows, options->rows, false);
-	if (tree.measure.waits != WAIT_NO_EVENT)
-		append_json_causes(out, &tree, options->rows);
-	list_functions(&tree, options, &rows);
+	if (tree->measure.waits != WAIT_NO_EVENT)
+		append_json_causes(out, tree, options->rows);
+	list_functions(tree, options, &rows);
 	append_json_rows(out, "functions", &rows, options->rows, true);
 	buf_puts(out, "}\n");
 	return true;
+}
+
+bool top_write_json(const struct profile *profile, const struct output_options *options,
+		    struct buf *out, struct error *err)
+{
+	SCOPED(tree_deinit) struct tree tree = { 0 };
+	return tree_init(&tree, profile, options, 0, err) &&
+	       top_write_tree_json(&tree, options, out, err);
 }
 
 static void append_calls(const struct table *t, const char *heading, const call_list *calls,

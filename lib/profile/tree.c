@@ -23,13 +23,15 @@ struct visit {
 struct builder {
 	struct tree *tree;
 	const struct profile *profile;
-	bool folded_names, only_positive, no_inline;
+	bool folded_names, only_positive, no_inline, unmerged;
+	size_t memory;
 	struct grouping grouping;
 	VEC(struct draft) drafts;
 	struct map children; // A parent and a name, to the node.
 	struct map *roots; // For each event: a thread and a label set, to the node of its process.
 	uint32_t *frame_names; // 0 until the frame is named.
 	struct visit *visits; // For each stack.
+	bool *wanted; // For each stack, or NULL for all.
 	VEC(uint32_t) pending;
 	struct buf text;
 };
@@ -56,16 +58,35 @@ static uint32_t child_of(struct builder *b, uint32_t parent, uint32_t name, uint
 	return node;
 }
 
-static uint32_t frame_under(struct builder *b, uint32_t parent, uint32_t frame)
+static uint32_t name_of(struct builder *b, uint32_t frame)
 {
-	uint32_t kind = b->profile->frames.items[frame].kind;
 	if (!b->frame_names[frame]) {
 		profile_append_frame_name(b->profile, frame, &b->text);
-		if (kind == FRAME_KERNEL)
+		if (b->profile->frames.items[frame].kind == FRAME_KERNEL)
 			buf_puts(&b->text, TREE_KERNEL_SUFFIX);
 		b->frame_names[frame] = take_name(b);
 	}
-	return child_of(b, parent, b->frame_names[frame], kind);
+	return b->frame_names[frame];
+}
+
+static uint32_t frame_under(struct builder *b, uint32_t parent, uint32_t frame)
+{
+	uint32_t name = name_of(b, frame), kind = b->profile->frames.items[frame].kind;
+	if (!b->unmerged)
+		return child_of(b, parent, name, kind);
+	vec_push(&b->drafts, (struct draft){ 0, parent, name, (uint8_t)kind });
+	return (uint32_t)b->drafts.count - 1;
+}
+
+static void want_function(struct builder *b, const char *function)
+{
+	const struct profile *profile = b->profile;
+	b->wanted = mem_zeroed(profile->stacks.count, sizeof(*b->wanted));
+	uint32_t name = strtab_add(&b->tree->names, function, strlen(function));
+	for (size_t i = 1; i < profile->stacks.count; i++)
+		b->wanted[i] = b->wanted[profile->stacks.items[i].parent] ||
+			       name_of(b, profile->stacks.items[i].frame) == name;
+	b->wanted[0] = name_of(b, 0) == name;
 }
 
 // Whether a reader of folded text would pass over a line that starts so.
@@ -115,12 +136,47 @@ static uint32_t node_of(struct builder *b, const struct profile_sample *sample)
 	return node;
 }
 
+static bool is_shown(const struct builder *b, const struct profile_sample *sample)
+{
+	return b->tree->measure.shown[sample->event] && (!b->wanted || b->wanted[sample->stack]);
+}
+
+// The samples' positions, with those of each root together, so that a stack is visited once for
+// each root that has it. The caller frees it.
+static uint32_t *samples_by_root(struct builder *b)
+{
+	size_t count = b->profile->samples.count;
+	const struct profile_sample *samples = b->profile->samples.items;
+	SCOPED(mem_release) uint32_t *roots = mem_zeroed(count + 1, sizeof(*roots));
+	for (size_t i = 0; i < count; i++)
+		roots[i] = is_shown(b, &samples[i]) ? root_of(b, &samples[i]) : 0;
+	SCOPED(mem_release) uint32_t *starts = mem_zeroed(b->drafts.count + 1, sizeof(*starts));
+	for (size_t i = 0; i < count; i++)
+		starts[roots[i] + 1]++;
+	for (size_t i = 1; i < b->drafts.count; i++)
+		starts[i] += starts[i - 1];
+	uint32_t *order = mem_zeroed(count + 1, sizeof(*order));
+	for (size_t i = 0; i < count; i++)
+		order[starts[roots[i]]++] = (uint32_t)i;
+	return order;
+}
+
+// With what finish() will add.
+static size_t builder_bytes(const struct builder *b)
+{
+	size_t each = sizeof(struct draft) + sizeof(struct tree_node) + 2 * sizeof(uint32_t);
+	return b->drafts.count * each + map_bytes(&b->children);
+}
+
 static bool add_samples(struct builder *b, struct error *err)
 {
 	const struct measure *measure = &b->tree->measure;
 	long double magnitude = 0;
-	vec_each(sample, &b->profile->samples) {
-		if (!measure->shown[sample->event])
+	SCOPED(mem_release) uint32_t *order = b->unmerged ? samples_by_root(b) : NULL;
+	for (size_t i = 0; i < b->profile->samples.count; i++) {
+		const struct profile_sample *sample =
+			&b->profile->samples.items[order ? order[i] : i];
+		if (!is_shown(b, sample))
 			continue;
 		uint32_t node = node_of(b, sample);
 		if (b->drafts.count > TREE_MAX_NODES)
@@ -128,6 +184,11 @@ static bool add_samples(struct builder *b, struct error *err)
 					 "the call tree has more than the limit of %zu nodes; "
 					 "select fewer samples",
 					 TREE_MAX_NODES);
+		if (builder_bytes(b) > b->memory)
+			return error_set(err, EFBIG,
+					 "the call tree needs more than the limit of %s; "
+					 "select fewer samples",
+					 units_size((int64_t)b->memory).text);
 		long double value = measure_sample(measure, sample);
 		b->drafts.items[node].self += value;
 		magnitude += fabsl(value);
@@ -167,7 +228,7 @@ static uint32_t *sorted_drafts(struct builder *b)
 	for (size_t at = 0; b->pending.count; at++) {
 		uint32_t node = order[at] = b->pending.items[--b->pending.count];
 		size_t siblings = starts[node + 1] - starts[node];
-		if (siblings > 1)
+		if (siblings > 1 && !b->unmerged)
 			qsort_r(children + starts[node], siblings, sizeof(*children),
 				compare_siblings, b);
 		while (siblings--)
@@ -215,12 +276,20 @@ static void builder_deinit(struct builder *b)
 	free(b->roots);
 	free(b->frame_names);
 	free(b->visits);
+	free(b->wanted);
 	vec_free(&b->pending);
 	buf_deinit(&b->text);
 }
 
 bool tree_init(struct tree *tree, const struct profile *profile,
 	       const struct output_options *options, unsigned flags, struct error *err)
+{
+	return tree_init_within(tree, profile, options, flags, SIZE_MAX, err);
+}
+
+bool tree_init_within(struct tree *tree, const struct profile *profile,
+		      const struct output_options *options, unsigned flags, size_t memory,
+		      struct error *err)
 {
 	*tree = (struct tree){ 0 };
 	SCOPED(builder_deinit)
@@ -230,6 +299,7 @@ bool tree_init(struct tree *tree, const struct profile *profile,
 		.folded_names = flags & TREE_FOLDED_NAMES,
 		.only_positive = flags & TREE_ONLY_POSITIVE,
 		.no_inline = options->no_inline,
+		.memory = memory,
 		.roots = mem_zeroed(profile->events.count + 1, sizeof(*b.roots)),
 		.frame_names = mem_zeroed(profile->frames.count, sizeof(*b.frame_names)),
 		.visits = mem_zeroed(profile->stacks.count, sizeof(*b.visits)),
@@ -242,6 +312,10 @@ bool tree_init(struct tree *tree, const struct profile *profile,
 		return false;
 	if (!b.folded_names)
 		measure_prefer_time(&tree->measure);
+	b.unmerged = flags & TREE_UNMERGED && tree->measure.kind != MEASURE_SCALED &&
+		     tree->measure.waits == WAIT_NO_EVENT;
+	if (flags & TREE_ONLY_FUNCTION)
+		want_function(&b, options->function);
 	if (!grouping_init(&b.grouping, options->group_by, true, err) || !add_samples(&b, err))
 		return false;
 	finish(&b);

@@ -13,6 +13,10 @@ enum tree_flag {
 			       // in periods, not in time.
 	TREE_SAMPLE_NODES = 2, // Fill in sample_nodes.
 	TREE_ONLY_POSITIVE = 4, // Leave out negative values, which a flame graph cannot draw.
+	// For readers that add up by name themselves: below the groups, siblings may share a name,
+	// and they come in any order. It is much faster. Waits and fractions are merged anyway.
+	TREE_UNMERGED = 8,
+	TREE_ONLY_FUNCTION = 16, // Leave out samples that lack output_options.function.
 };
 
 struct tree_node {
@@ -37,6 +41,10 @@ struct tree {
 // Borrows the profile. Call tree_deinit() even after a failure.
 bool tree_init(struct tree *tree, const struct profile *profile,
 	       const struct output_options *options, unsigned flags, struct error *err);
+// The same, but it fails with EFBIG if it needs more than about `memory` bytes.
+bool tree_init_within(struct tree *tree, const struct profile *profile,
+		      const struct output_options *options, unsigned flags, size_t memory,
+		      struct error *err);
 void tree_deinit(struct tree *tree);
 
 // Appends a line such as "cpu-clock on web1, 2026-01-02T03:04:05.678Z for 10s: 490 samples".

@@ -1,4 +1,4 @@
-// The views that are read off the whole call tree: top, calls and inverted.
+// The views that are read off a call tree: top, calls and inverted.
 #include <errno.h>
 
 #include "base/text.h"
@@ -36,6 +36,20 @@ static struct profile *merge_stacks(struct query *query, struct output_options *
 	return query_merge(query, err);
 }
 
+// The profile can take no more stacks afterwards: their index makes room for the tree.
+static bool build_tree(const struct query *query, struct profile *profile,
+		       const struct output_options *options, unsigned flags, struct tree *tree,
+		       struct error *err)
+{
+	map_deinit(&profile->index.stacks);
+	size_t memory = (size_t)query->collector->query_memory;
+	if (tree_init_within(tree, profile, options, flags | TREE_UNMERGED,
+			     memory - MIN(profile_bytes(profile), memory), err))
+		return query_check(query, 0, err);
+	// The query's own message names the flag.
+	return err->code == EFBIG && query_check(query, SIZE_MAX, err);
+}
+
 static bool answer_top(struct query *query, struct server_reply *reply, struct error *err)
 {
 	const char *sort = query_text(query, "sort");
@@ -44,7 +58,9 @@ static bool answer_top(struct query *query, struct server_reply *reply, struct e
 	if (sort && !options.by_total && strcmp(sort, "self") != 0)
 		return error_set(err, EINVAL, "sort: \"%.64s\" is neither self nor total", sort);
 	SCOPED(profile_release) struct profile *profile = merge_stacks(query, &options, err);
-	return profile && top_write_json(profile, &options, &reply->body, err) &&
+	SCOPED(tree_deinit) struct tree tree = { 0 };
+	return profile && build_tree(query, profile, &options, 0, &tree, err) &&
+	       top_write_tree_json(&tree, &options, &reply->body, err) &&
 	       query_check(query, reply->body.size, err);
 }
 
@@ -56,10 +72,10 @@ static bool answer_calls(struct query *query, struct server_reply *reply, struct
 	int64_t nodes = 0;
 	if (!query_count(query, "max_nodes", MAX_NODES, &nodes, err))
 		return false;
-	struct output_options options = { 0 };
+	struct output_options options = { .function = function };
 	SCOPED(profile_release) struct profile *profile = merge_stacks(query, &options, err);
 	SCOPED(tree_deinit) struct tree tree = { 0 };
-	if (!profile || !tree_init(&tree, profile, &options, 0, err) || !query_check(query, 0, err))
+	if (!profile || !build_tree(query, profile, &options, TREE_ONLY_FUNCTION, &tree, err))
 		return false;
 	SCOPED(calls_deinit) struct calls calls = calls_of(&tree, function);
 
@@ -86,7 +102,7 @@ static bool answer_inverted(struct query *query, struct server_reply *reply, str
 	struct output_options options = { 0 };
 	SCOPED(profile_release) struct profile *profile = merge_stacks(query, &options, err);
 	SCOPED(tree_deinit) struct tree tree = { 0 };
-	if (!profile || !tree_init(&tree, profile, &options, 0, err) || !query_check(query, 0, err))
+	if (!profile || !build_tree(query, profile, &options, 0, &tree, err))
 		return false;
 
 	struct buf *out = &reply->body;
