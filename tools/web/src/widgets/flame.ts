@@ -40,6 +40,7 @@ export class Flame {
   private depths = 0;
   /** How far it is scrolled from the bottom, which an upward graph keeps as its size changes. */
   private fromEnd = 0;
+  private boxHeight = 0;
   private pointed: Frame | null = null;
   private animation = 0;
 
@@ -52,7 +53,9 @@ export class Flame {
       this.layOut();
     }).observe(this.root);
     this.root.addEventListener("scroll", () => {
-      this.fromEnd = this.root.scrollHeight - this.root.scrollTop - this.root.clientHeight;
+      // A scroll is reported before a change of size that came after it.
+      const { scrollHeight, scrollTop, clientHeight } = this.root;
+      if (clientHeight === this.boxHeight) this.fromEnd = scrollHeight - scrollTop - clientHeight;
       this.paint();
     });
     canvas.addEventListener("pointermove", (event) => {
@@ -133,6 +136,7 @@ export class Flame {
     const hidden = tree.rows.findIndex((row, depth) => depth > zoomed.depth && !shows(row));
     this.depths = hidden < 0 ? tree.rows.length : hidden;
     this.sheet.style.height = `${this.height}px`;
+    this.boxHeight = this.root.clientHeight;
     if (this.options.upward)
       this.root.scrollTop = this.height - this.root.clientHeight - this.fromEnd;
     this.paint();
