@@ -324,3 +324,15 @@ def test_a_flood_of_queries_refuses_no_upload(collector):
         collector.store(*(fleet.simple(second) for second in range(10)))
     statuses = collections.Counter(one.result().status for one in asked)
     assert statuses[200] >= 35 and statuses[200] + statuses[429] == 60
+
+
+def test_a_flood_of_events_fails_only_the_queries_that_select_it(collector):
+    for second in range(40):
+        flood = fleet.simple(second, host="noisy", count=30)
+        for i, sample in enumerate(flood.samples):
+            sample.event = f"event_{second}_{i}"
+        collector.store(flood)
+    collector.store(fleet.simple(50))
+    assert collector.folded('{host="web1"}', "--since", EVER) == {("app", "main", "work"): 1}
+    assert len(collector.api("timeline", since=T0, select='{host="web1"}')["events"]) == 1
+    assert "1024 events" in collector.query("--since", EVER, status=1).stderr

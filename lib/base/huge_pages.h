@@ -1,7 +1,5 @@
 // For a program that looks things up all over large tables.
 #pragma once
 
-#include <stdatomic.h>
-
-// Once set, mem.h asks the kernel to back large blocks with huge pages.
-extern atomic_bool huge_pages_wanted;
+// From now on, mem.h maps each large block by itself, and asks for huge pages to back it.
+void huge_pages_want(void);

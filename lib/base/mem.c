@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,7 +12,15 @@
 
 #define LEAST_FOR_HUGE_PAGES (4 * MIB)
 
-atomic_bool huge_pages_wanted;
+static atomic_bool huge_pages_wanted;
+
+void huge_pages_want(void)
+{
+	// Left to itself, glibc comes to serve such blocks from heaps that have small pages.
+	mallopt(M_MMAP_THRESHOLD, LEAST_FOR_HUGE_PAGES);
+	mallopt(M_TRIM_THRESHOLD, 8 * LEAST_FOR_HUGE_PAGES);
+	huge_pages_wanted = true;
+}
 
 static void *checked(void *block)
 {

@@ -152,6 +152,10 @@ static void add_whole(struct pass *pass, struct merge_taken taken, uint32_t even
 		return;
 	taken.period = pass->from->events.items[taken.sample.event].period;
 	taken.sample = copy_sample(pass, taken.sample, event);
+	if (!taken.run) {
+		taken.run = &taken.sample;
+		taken.run_count = 1;
+	}
 	if (has_taker(pass))
 		pass->link->take(pass->link->context, &taken);
 	else
@@ -268,31 +272,26 @@ static void add_wait(struct pass *pass, const struct profile_sample *wait, uint3
 	} while (start < end);
 }
 
+static bool is_like(const struct profile_sample *a, const struct profile_sample *b)
+{
+	return a->thread == b->thread && a->labels == b->labels && a->event == b->event &&
+	       (a->weight < 0) == (b->weight < 0);
+}
+
 // Where no span or join tells them apart, a run of like samples is judged once. Returns its last.
 static struct profile_sample *take_run(struct pass *pass, struct profile_sample *first,
 				       uint32_t event)
 {
 	const struct profile_sample *end = pass->from->samples.items + pass->from->samples.count;
-	struct merge_taken taken = { .period = pass->from->events.items[first->event].period };
-	bool selected =
-		selects_sample(pass, first->thread, (struct variant){ NULL, first->labels });
-	bool copied = false;
-	struct profile_sample *at = first;
-	for (; at < end && at->thread == first->thread && at->labels == first->labels &&
-	       at->event == first->event;
-	     at++) {
-		if (!selected || !view_holds(&pass->merge->view, at->time))
-			continue;
-		if (!copied)
-			taken.sample = copy_sample(pass, *at, event);
-		copied = true;
-		taken.sample.time = at->time;
-		taken.sample.weight = at->weight;
-		taken.sample.count = at->count;
-		taken.sample.stack = at->stack;
-		pass->link->take(pass->link->context, &taken);
-	}
-	return at - 1;
+	const struct view *view = &pass->merge->view;
+	bool held = view_holds(view, first->time);
+	struct profile_sample *next = first + 1;
+	while (next < end && is_like(first, next) && view_holds(view, next->time) == held)
+		next++;
+	if (held)
+		add_whole(pass, (struct merge_taken){ *first, first, (size_t)(next - first) },
+			  event, NULL);
+	return next - 1;
 }
 
 bool pass_add_samples(struct pass *pass, const uint32_t *events, struct error *err)
@@ -316,7 +315,7 @@ bool pass_add_samples(struct pass *pass, const uint32_t *events, struct error *e
 			continue;
 		if (sample->event == waits)
 			add_wait(pass, sample, event);
-		else if (has_taker(pass) && !pass->spans.edges.count && !pass->member)
+		else if (has_taker(pass) && !summed && !pass->spans.edges.count && !pass->member)
 			sample = take_run(pass, sample, event);
 		else if (view_holds(&merge->view, sample->time) &&
 			 (!pass->member || is_in_a_stretch(pass, sample->time)))

@@ -85,6 +85,10 @@ bool merge_add(struct merge *merge, const struct profile *from, struct error *er
 // A sample that the view keeps, with the ids of the result but its own `stack`.
 struct merge_taken {
 	struct profile_sample sample;
+	// It stands for all of these, of which only the time, size and stack count. If the source
+	// is `summed`, or it is a wait, there is just one.
+	const struct profile_sample *run;
+	size_t run_count;
 	int64_t period; // That its event has in the source.
 	bool is_wait, goes_on; // The second: it is not the start of its wait, so it is no new one.
 };

@@ -258,6 +258,8 @@ static bool outline_one(void *context, struct profile *profile, bool summed, str
 			      err))
 		return false;
 	SCOPED(profile_release) struct profile *outline = merge_take(merging->merge);
+	if (!outline->end && !outline->samples.count)
+		outline->events.count = 0; // The selector has left out its sender.
 	return merging->visit(merging->context, outline, err) &&
 	       (!merging->query->view.gpu ||
 		query_check(merging->query, merge_bytes(merging->merge), err));

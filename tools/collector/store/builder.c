@@ -116,34 +116,37 @@ static void add_cell(struct builder *b, uint32_t line, int64_t time, uint64_t co
 	sum_add(&b->cells.items[b->cells.count - 1], count, weight);
 }
 
-static void take_step(void *context, const struct merge_taken *taken)
+static void take_steps(void *context, const struct merge_taken *taken)
 {
 	struct builder *b = context;
-	const struct profile_sample *sample = &taken->sample;
-	uint32_t line = groups_find(&b->lines, sample, 0, 0);
-	int64_t end = taken->is_wait ? wait_end(sample) : sample->time, step = rollup_step(b->tier);
-	if (end == sample->time)
-		add_cell(b, line, end, taken->is_wait ? 0 : sample->count, sample->weight);
-	for (int64_t at = MAX(sample->time, 0), next; at < end && !b->failed; at = next) {
-		next = at + MIN(end - at, step - at % step);
-		add_cell(b, line, at, 0, wait_part(sample, at, next).weight);
-		if (next < end && ++b->cuts > b->memory / CUT_COST)
-			give_up(b);
+	uint32_t line = groups_find(&b->lines, &taken->sample, 0, 0);
+	int64_t step = rollup_step(b->tier);
+	for (const struct profile_sample *one = taken->run; one < taken->run + taken->run_count;
+	     one++) {
+		int64_t end = taken->is_wait ? wait_end(one) : one->time;
+		if (end == one->time)
+			add_cell(b, line, end, taken->is_wait ? 0 : one->count, one->weight);
+		for (int64_t at = MAX(one->time, 0), next; at < end && !b->failed; at = next) {
+			next = at + MIN(end - at, step - at % step);
+			add_cell(b, line, at, 0, wait_part(one, at, next).weight);
+			if (next < end && ++b->cuts > b->memory / CUT_COST)
+				give_up(b);
+		}
 	}
 }
 
-static void take_sample(void *context, const struct merge_taken *taken)
+static void take_samples(void *context, const struct merge_taken *taken)
 {
 	struct builder *b = context;
-	const struct profile_sample *sample = &taken->sample;
-	if (sample->time < b->bucket.start) {
-		give_up(b);
-		return;
+	uint64_t section = groups_find(&b->sections, &taken->sample, b->dictionary, taken->period);
+	for (const struct profile_sample *one = taken->run; one < taken->run + taken->run_count;
+	     one++) {
+		if (one->time < b->bucket.start)
+			give_up(b);
+		vec_push(&b->entries, (struct sum){ section << 32 | one->stack,
+						    taken->goes_on ? 0 : one->count, one->weight });
 	}
-	uint64_t section = groups_find(&b->sections, sample, b->dictionary, taken->period);
-	vec_push(&b->entries, (struct sum){ section << 32 | sample->stack,
-					    taken->goes_on ? 0 : sample->count, sample->weight });
-	take_step(b, taken);
+	take_steps(b, taken);
 }
 
 static void take_section(void *context, const struct merge_taken *taken)
@@ -215,7 +218,7 @@ void builder_add_snapshot(struct builder *b, const struct engine_snapshot *row, 
 	}
 	b->dictionary = dictionary_place(b, row->dictionary);
 	vec_push(&b->windows, (struct stretch){ bare->start, bare->end });
-	add(b, bare, take_sample, false);
+	add(b, bare, take_samples, false);
 }
 
 // Takes the windows from an outline, and leaves the rest of its description to the other part.
@@ -242,7 +245,7 @@ void builder_add_rollup(struct builder *b, const struct engine_rollup *row, enum
 	b->rollup = &rollup;
 	if (part == ENGINE_OUTLINE)
 		take_windows(b, rollup.profile);
-	add(b, rollup.profile, part == ENGINE_OUTLINE ? take_step : take_section, true);
+	add(b, rollup.profile, part == ENGINE_OUTLINE ? take_steps : take_section, true);
 	b->rollup = NULL;
 }
 

@@ -18,6 +18,14 @@ void linker_deinit(struct linker *linker)
 	vec_free(&linker->links);
 }
 
+size_t linker_bytes(const struct linker *linker)
+{
+	size_t bytes = 0;
+	for (size_t i = 1; i < linker->links.count; i++)
+		bytes += linker->links.items[i]->loan.bytes;
+	return bytes;
+}
+
 static struct link *find(struct linker *linker, int64_t dictionary)
 {
 	vec_each(link, &linker->links)

@@ -12,6 +12,7 @@ struct linker {
 };
 
 void linker_deinit(struct linker *linker);
+size_t linker_bytes(const struct linker *linker); // Of the dictionaries that it holds, but one.
 
 // Turns the numbers in the samples into ids for the copier, which lasts until the next call.
 // NULL means *err is set.

@@ -4,6 +4,7 @@
 
 #include "profile/grouping.h"
 #include "profile/measure.h"
+#include "tools/collector/store/adder.h"
 #include "tools/collector/store/bare.h"
 #include "tools/collector/store/linker.h"
 #include "tools/collector/store/plan.h"
@@ -26,8 +27,7 @@ struct job {
 	bool looking_ahead;
 
 	struct sums sums;
-	struct ledger *ledger; // Of the snapshot at hand.
-	const struct rollup *rollup; // Or the rollup.
+	struct adder *adder;
 
 	store_outline_visitor *visit;
 	void *context;
@@ -51,6 +51,7 @@ static void job_deinit(struct job *job)
 {
 	grouping_deinit(&job->grouping);
 	linker_deinit(&job->linker);
+	adder_destroy(job->adder);
 	sums_deinit(&job->sums);
 	merge_destroy(job->merge);
 }
@@ -73,7 +74,8 @@ static bool is_additive(const struct job *job)
 
 static bool check(const struct job *job, struct error *err)
 {
-	size_t bytes = sums_bytes(&job->sums) + (job->merge ? merge_bytes(job->merge) : 0);
+	size_t bytes = sums_bytes(&job->sums) + linker_bytes(&job->linker) +
+		       (job->merge ? merge_bytes(job->merge) : 0);
 	return job->reading->check(job->reading->context, bytes, err);
 }
 
@@ -84,7 +86,7 @@ static bool merge_snapshot(void *context, const struct engine_snapshot *row, str
 	SCOPED(profile_release) struct profile *bare = bare_read(row, &highest);
 	job->store->snapshots_read++;
 	if (job->looking_ahead &&
-	    (bare->start < job->reading->view->until || wait_event(bare) == WAIT_NO_EVENT))
+	    (row->entry.start < job->reading->view->until || wait_event(bare) == WAIT_NO_EVENT))
 		return check(job, err);
 	struct merge_link link = { linker_link(&job->linker, bare, row->dictionary, highest, err) };
 	return link.code && merge_add_linked(job->merge, bare, &link, err) && check(job, err);
@@ -94,6 +96,7 @@ static struct profile *merge_snapshots(struct job *job, struct error *err)
 {
 	const struct view *view = job->reading->view;
 	struct plan *plan = &job->plan;
+	job->merge = merge_create(view);
 	job->linker = (struct linker){ job->store->library, merge_target(job->merge),
 				       view->no_inline && !view->while_waiting_in };
 	plan->snapshot = merge_snapshot;
@@ -112,42 +115,18 @@ static struct profile *merge_snapshots(struct job *job, struct error *err)
 	return merge_conclude(merge, err);
 }
 
-static void take_sample(void *context, const struct merge_taken *taken)
-{
-	struct job *job = context;
-	const struct profile_sample *sample = &taken->sample;
-	uint32_t group = groups_find(&job->sums.groups, sample, 0, taken->period);
-	sums_add(job->ledger, group,
-		 (struct sum){ sample->stack, taken->goes_on ? 0 : sample->count, sample->weight });
-}
-
-static void take_section(void *context, const struct merge_taken *taken)
-{
-	struct job *job = context;
-	struct rollup_section section = job->rollup->sections.items[taken->sample.stack];
-	uint32_t group = groups_find(&job->sums.groups, &taken->sample, 0, section.period);
-	sums_add_section(&job->sums, group, section);
-}
-
 static bool sum_snapshot(void *context, const struct engine_snapshot *row, struct error *err)
 {
 	struct job *job = context;
-	SCOPED(profile_release) struct profile *bare = bare_read(row, &(uint32_t){ 0 });
 	job->store->snapshots_read++;
-	job->ledger = sums_ledger(&job->sums, row->dictionary);
-	struct merge_link link = { .take = take_sample, .context = job, .keep = job->keep };
-	return merge_add_linked(job->merge, bare, &link, err) && check(job, err);
+	return adder_add_snapshot(job->adder, row, err);
 }
 
 static bool sum_rollup(void *context, struct rollup *rollup, struct error *err)
 {
 	struct job *job = context;
 	job->store->rollups_read++;
-	job->rollup = rollup;
-	struct merge_link link = {
-		.take = take_section, .context = job, .keep = job->keep, .summed = true
-	};
-	return merge_add_linked(job->merge, rollup->profile, &link, err) && check(job, err);
+	return adder_add_rollup(job->adder, rollup, err);
 }
 
 static bool write_all(struct job *job, struct profile *profile, struct error *err)
@@ -204,14 +183,15 @@ static struct profile *sum(struct job *job, struct error *err)
 	plan->part = ENGINE_STACKS;
 	plan->snapshot = sum_snapshot;
 	plan->rollup = sum_rollup;
-	struct profile *profile = merge_target(job->merge);
-	if (!plan_follow(plan, err))
+	job->adder = adder_create(job->reading, job->keep);
+	if (!plan_follow(plan, err) || !adder_finish(job->adder, &job->merge, &job->sums, err))
 		return NULL;
+	struct profile *profile = merge_target(job->merge);
 	if (job->sums.ledgers.count > MAX_LEDGERS) {
 		error_format(err, EFBIG, "the range has more than %d dictionaries", MAX_LEDGERS);
 		return NULL;
 	}
-	if (!sums_close(&job->sums, job->store->library, profile, err) ||
+	if (!sums_close(&job->sums, job->store->library, job->reading, profile, err) ||
 	    !(job->reading->widest ? write_widest : write_all)(job, profile, err))
 		return NULL;
 	struct merge *merge = job->merge;
@@ -225,7 +205,6 @@ struct profile *store_merge(struct store *store, const struct store_reading *rea
 	SCOPED(job_deinit) struct job job;
 	if (!job_init(&job, store, reading, err))
 		return NULL;
-	job.merge = merge_create(reading->view);
 	bool timeless = reading->view->drop_times && reading->view->drop_series;
 	return timeless && is_additive(&job) ? sum(&job, err) : merge_snapshots(&job, err);
 }

@@ -12,7 +12,7 @@ struct store *store_open_engine(const struct store_config *config, struct engine
 				struct error *err)
 {
 	struct store *store = mem_zeroed(1, sizeof(*store));
-	huge_pages_wanted = true;
+	huge_pages_want();
 	store->config = *config;
 	store->config.max_named_bytes = MIN(config->max_named_bytes, config->max_bytes / 2);
 	if (!engine)

@@ -1,7 +1,5 @@
 #include "tools/collector/store/sums.h"
 
-#include "tools/collector/store/reading.h"
-
 #define MAX_HELD (32 * MIB)
 
 struct held_section {
@@ -30,7 +28,8 @@ size_t sums_bytes(const struct sums *sums)
 	vec_each(one, &sums->ledgers) {
 		const struct ledger *ledger = *one;
 		bytes += (ledger->firsts.count + ledger->entries.count) * sizeof(struct sum) +
-			 map_bytes(&ledger->places);
+			 map_bytes(&ledger->places) +
+			 (one == sums->ledgers.items ? 0 : ledger->loan.bytes);
 	}
 	return bytes;
 }
@@ -56,15 +55,26 @@ static struct sum *other_sum(struct ledger *ledger, uint64_t key)
 	return &ledger->entries.items[place - 1];
 }
 
-static void add_waiting(struct ledger *ledger)
+// Not by realloc(), which would break up its huge pages.
+static void grow(sum_list *firsts, uint32_t number)
+{
+	SCOPED(mem_release) struct sum *old = firsts->items;
+	firsts->capacity = 2 * ((size_t)number + 1);
+	firsts->items = mem_zeroed(firsts->capacity, sizeof(*old));
+	if (old)
+		memcpy(firsts->items, old, firsts->count * sizeof(*old));
+}
+
+void ledger_add_waiting(struct ledger *ledger)
 {
 	sum_list *firsts = &ledger->firsts;
 	for (const struct sum *more = ledger->waiting;
 	     more < ledger->waiting + ledger->waiting_count; more++) {
 		uint32_t number = MIN((uint32_t)more->key, DICTIONARY_MAX_ROWS);
 		uint64_t owner = (more->key >> 32) + 1;
-		while (firsts->count <= number)
-			vec_push(firsts, (struct sum){ 0 });
+		if (number >= firsts->capacity)
+			grow(firsts, number);
+		firsts->count = MAX(firsts->count, number + 1);
 		struct sum *sum = &firsts->items[number];
 		sum->key = sum->key ? sum->key : owner;
 		sum_add(sum->key == owner ? sum : other_sum(ledger, more->key), more->count,
@@ -73,42 +83,75 @@ static void add_waiting(struct ledger *ledger)
 	ledger->waiting_count = 0;
 }
 
-// The sums are far apart in memory, so a run of them is fetched before any is added to.
-void sums_add(struct ledger *ledger, uint32_t group, struct sum more)
-{
-	if (more.key < ledger->firsts.count)
-		__builtin_prefetch(&ledger->firsts.items[more.key], 1);
-	more.key |= (uint64_t)group << 32;
-	ledger->waiting[ledger->waiting_count++] = more;
-	if (ledger->waiting_count == ARRAY_SIZE(ledger->waiting))
-		add_waiting(ledger);
-}
-
 static int compare_held(const void *left, const void *right)
 {
 	const struct held_section *a = left, *b = right;
 	return COMPARE(a->group, b->group);
 }
 
-// A group's sections have much the same stacks, whose sums then stay in the cache.
-static void add_held(struct sums *sums)
+static void add_section(struct ledger *ledger, uint64_t group, struct rollup_section section)
 {
-	vec_sort(&sums->held, compare_held);
-	vec_each(held, &sums->held) {
-		struct rollup_section section = held->section;
-		struct ledger *ledger = sums_ledger(sums, section.dictionary);
-		uint64_t owner = (uint64_t)held->group + 1;
-		for (struct sum entry = { 0 }; rollup_next(&section, &entry);) {
-			if (entry.key < ledger->firsts.count &&
-			    ledger->firsts.items[entry.key].key == owner)
-				sum_add(&ledger->firsts.items[entry.key], entry.count,
-					entry.weight);
-			else
-				sums_add(ledger, held->group, entry);
+	struct sum run[ARRAY_SIZE(ledger->waiting)], entry = { 0 };
+	for (size_t count = ARRAY_SIZE(run); count == ARRAY_SIZE(run);) {
+		sum_list firsts = ledger->firsts;
+		for (count = 0; count < ARRAY_SIZE(run) && rollup_next(&section, &entry); count++) {
+			run[count] = entry;
+			if (entry.key < firsts.count)
+				__builtin_prefetch(&firsts.items[entry.key], 1);
+		}
+		for (const struct sum *more = run; more < run + count; more++) {
+			if (more->key < firsts.count && firsts.items[more->key].key == group + 1) {
+				sum_add(&firsts.items[more->key], more->count, more->weight);
+			} else {
+				sums_add(ledger, group << 32 | more->key, more->count,
+					 more->weight);
+				firsts = ledger->firsts;
+			}
 		}
 	}
+}
+
+// A group's sections have much the same stacks, whose sums then stay in the cache.
+void sums_settle(struct sums *sums)
+{
+	vec_sort(&sums->held, compare_held);
+	vec_each(held, &sums->held)
+		add_section(sums_ledger(sums, held->section.dictionary), held->group,
+			    held->section);
 	sums->held.count = 0;
 	arena_deinit(&sums->held_entries);
+	vec_each(ledger, &sums->ledgers)
+		ledger_add_waiting(*ledger);
+}
+
+static void absorb_ledger(struct ledger *to, struct ledger *from, const uint32_t *groups)
+{
+	bool moves = !to->firsts.count;
+	for (size_t number = 0; number < from->firsts.count; number++) {
+		struct sum *sum = &from->firsts.items[number];
+		if (sum->key && moves)
+			sum->key = groups[sum->key - 1] + UINT64_C(1);
+		else if (sum->key)
+			sums_add(to, (uint64_t)groups[sum->key - 1] << 32 | number, sum->count,
+				 sum->weight);
+	}
+	if (moves)
+		to->firsts = from->firsts;
+	else
+		vec_free(&from->firsts);
+	from->firsts = (sum_list){ 0 };
+	vec_each(sum, &from->entries)
+		sums_add(to, (uint64_t)groups[sum->key >> 32] << 32 | (uint32_t)sum->key,
+			 sum->count, sum->weight);
+	ledger_add_waiting(to);
+	vec_free(&from->entries);
+	map_deinit(&from->places);
+}
+
+void sums_absorb(struct sums *sums, struct sums *other, const uint32_t *groups)
+{
+	vec_each(ledger, &other->ledgers)
+		absorb_ledger(sums_ledger(sums, (*ledger)->dictionary), *ledger, groups);
 }
 
 void sums_add_section(struct sums *sums, uint32_t group, struct rollup_section section)
@@ -117,13 +160,12 @@ void sums_add_section(struct sums *sums, uint32_t group, struct rollup_section s
 		&sums->held_entries, section.entries.data, section.entries.size);
 	vec_push(&sums->held, (struct held_section){ section, group });
 	if (sums->held_entries.bytes + sums->held.count * sizeof(struct held_section) > MAX_HELD)
-		add_held(sums);
+		sums_settle(sums);
 }
 
 // Returns the highest number.
 static uint32_t list_entries(struct ledger *ledger)
 {
-	add_waiting(ledger);
 	sum_list all = ledger->firsts;
 	all.count = 0;
 	for (size_t number = 0; number < ledger->firsts.count; number++) {
@@ -153,15 +195,16 @@ static void set_periods(const struct groups *groups, struct profile *profile)
 	}
 }
 
-bool sums_close(struct sums *sums, struct library *library, struct profile *profile,
-		struct error *err)
+bool sums_close(struct sums *sums, struct library *library, const struct store_reading *reading,
+		struct profile *profile, struct error *err)
 {
-	add_held(sums);
+	sums_settle(sums);
 	set_periods(&sums->groups, profile);
 	vec_each(one, &sums->ledgers) {
 		struct ledger *ledger = *one;
 		uint32_t highest = list_entries(ledger);
-		if (!library_borrow(library, ledger->dictionary, highest, &ledger->loan, err))
+		if (!library_borrow(library, ledger->dictionary, highest, &ledger->loan, err) ||
+		    !reading->check(reading->context, sums_bytes(sums), err))
 			return false;
 		vec_each(entry, &ledger->entries) {
 			uint32_t number = (uint32_t)entry->key;
