@@ -146,12 +146,13 @@ static bool search_group(struct search *s, uint32_t group, int64_t total, struct
 }
 
 static void add_sample(const struct search *s, const struct node *node, uint32_t stack,
-		       struct sum sum, struct profile *profile)
+		       int64_t weight, uint64_t *count, struct profile *profile)
 {
 	struct profile_sample sample = groups_sample(&s->sums->groups, node->group);
 	sample.stack = stack;
-	sample.count = sum.count;
-	sample.weight = sum.weight;
+	sample.count = *count;
+	sample.weight = weight;
+	*count = 0;
 	vec_push(&profile->samples, sample);
 }
 
@@ -181,16 +182,17 @@ static void write_samples(struct search *s, const struct sum *groups, struct pro
 		copier_deinit(&copiers[i]);
 
 	uint32_t other = profile_named_frame(profile, STORE_NARROW, FRAME_MARKER);
+	uint64_t count = 0; // The group's first sample has all of it.
 	vec_each(node, &s->nodes) {
 		bool is_root = node == &s->nodes.items[node->parent];
 		if (!is_root && !node->stack)
 			continue;
-		struct sum self = { .count = is_root ? groups++->count : 0, .weight = node->self };
-		if (self.count || self.weight)
-			add_sample(s, node, node->stack, self, profile);
+		count = is_root ? groups++->count : count;
+		if (node->self || (is_root && !node->total))
+			add_sample(s, node, node->stack, node->self, &count, profile);
 		if (node->hidden)
 			add_sample(s, node, profile_stack(profile, node->stack, other),
-				   (struct sum){ .weight = node->hidden }, profile);
+				   node->hidden, &count, profile);
 	}
 }
 
