@@ -2,7 +2,7 @@
 
 ifeq ($(SANITIZE),1)
 BUILD ?= build/sanitized
-CFLAGS ?= -O1 -g
+CFLAGS ?= -O1 -g1
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 else
 BUILD ?= build

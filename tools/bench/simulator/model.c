@@ -314,7 +314,7 @@ struct profile *model_snapshot(struct model *model, unsigned node, int64_t start
 		pods[i] = (struct pod){ model, &copier, .memo = memo };
 		begin_pod(&pods[i], &state);
 		// Pods differ in load, and each service's swells and ebbs.
-		double phase = (double)(start / SECOND) / (200 + 7 * pods[i].service);
+		double phase = (double)start / SECOND / (200 + 7 * pods[i].service);
 		total += loads[i] = (double)(1 + next_random(&state) % 4) * (1.5 + sin(phase));
 	}
 	double samples = (double)(end - start) / SECOND * MODEL_RATE * MODEL_BUSY_CPUS, reached = 0;

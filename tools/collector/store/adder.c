@@ -84,8 +84,8 @@ static bool add(struct hand *hand, const struct piece_of_work *piece, struct err
 		return false;
 	size_t before = hand->bytes;
 	hand->bytes = sums_bytes(&hand->sums) + merge_bytes(hand->merge);
-	return adder->reading->check(adder->reading->context, adder->bytes += hand->bytes - before,
-				     err);
+	adder->bytes += hand->bytes - before;
+	return adder->reading->check(adder->reading->context, atomic_load(&adder->bytes), err);
 }
 
 static void discard(struct piece_of_work *piece)

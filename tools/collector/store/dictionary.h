@@ -14,8 +14,7 @@ struct dictionary {
 	VEC(uint32_t) stacks; // By number: an id in code.stacks. Number 0 is the empty stack.
 	// Only a copy has these two.
 	VEC(uint64_t) looks; // For each frame.
-	VEC(uint8_t)
-		stack_looks; // For each of code.stacks: whether it is cut, and its leaf unnamed.
+	VEC(uint8_t) stack_looks; // For each of code.stacks: is it cut, and is its leaf unnamed?
 };
 
 // How many rows each of its tables has.

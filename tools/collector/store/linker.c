@@ -43,8 +43,9 @@ struct copier *linker_link(struct linker *linker, struct profile *bare, int64_t 
 	struct link *link = find(linker, dictionary);
 	if (highest >= link->loan.dictionary.stacks.count) {
 		// The old loan is kept meanwhile, so that the dictionary stays in memory.
-		SCOPED(loan_return) struct loan old = link->loan;
+		struct loan old = link->loan;
 		bool ok = library_borrow(linker->library, dictionary, highest, &link->loan, err);
+		loan_return(&old);
 		copier_deinit(&link->copier);
 		link->copier =
 			copier_over(&link->loan.dictionary.code, linker->to, linker->no_inline);

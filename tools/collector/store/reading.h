@@ -10,7 +10,7 @@
 
 // Asks for no more than a flame graph shows. Counts of samples are then right only for each group.
 struct store_widest {
-	size_t max_nodes;
+	size_t max_nodes; // At least 1.
 	const struct output_options *shown; // Which events are wanted; NULL for all.
 	bool no_inline;
 

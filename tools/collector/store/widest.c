@@ -206,6 +206,7 @@ static int compare_heaviest_first(const void *left, const void *right)
 static sum_list weigh_groups(const struct sums *sums, uint32_t event)
 {
 	sum_list groups = { 0 };
+	vec_reserve(&groups, sums->groups.keys.count);
 	for (uint64_t group = 0; group < sums->groups.keys.count; group++)
 		vec_push(&groups, (struct sum){ group });
 	vec_each(ledger, &sums->ledgers)
@@ -225,6 +226,7 @@ bool widest_write(const struct sums *sums, uint32_t event, const struct store_re
 {
 	struct search s = { sums, reading->widest, twigs_over(sums) };
 	sum_list groups = weigh_groups(sums, event);
+	vec_reserve(&s.widths, 1);
 	bool ok = true;
 	for (size_t i = 0; ok && i < groups.count; i++)
 		ok = search_group(&s, (uint32_t)groups.items[i].key, groups.items[i].weight, err) &&
