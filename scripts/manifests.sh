@@ -16,5 +16,3 @@ for name in agent-rbac agent tokens collector network-policy; do
 done
 render preflight --set preflight.enabled=true |
 	sed -e '/^  annotations:$/d' -e '/helm.sh\/hook/d' >"$folder/preflight/job.yaml"
-# A kustomization may not take a file from above its folder.
-cp "$deploy/kubernetes/namespace.yaml" "$folder/preflight"

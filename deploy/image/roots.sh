@@ -65,6 +65,9 @@ make_root() { # NAME OUR_PROGRAMS FILE...
 	printf '%s\n' root:x:0: perfsnap:x:65532: >"$root/etc/group"
 	echo 'hosts: files dns' >"$root/etc/nsswitch.conf"
 	echo 'include /etc/ld.so.conf.d/*.conf' >"$root/etc/ld.so.conf"
+	# NVIDIA's container runtime adds its libraries only to a cache that is there.
+	mkdir "$root/etc/ld.so.conf.d"
+	ldconfig -X -i -r "$root"
 }
 
 rm -rf "$folder"

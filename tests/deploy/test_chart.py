@@ -46,10 +46,11 @@ def test_the_chart_has_the_programs_version():
     assert chart["version"] == chart["appVersion"] == VERSION
 
 
-def test_the_unit_has_the_capabilities_of_the_pod():
+def test_the_unit_has_the_capabilities_of_the_pod_and_what_debians_kernel_needs():
     lines = (ROOT / "deploy/systemd/perfsnap-agent.service").read_text().splitlines()
     given = " ".join(line.split("=")[1] for line in lines if line.startswith("CapabilityBounding"))
-    assert given.split() == [f"CAP_{name}" for name in VALUES["agent"]["capabilities"]]
+    wanted = [*VALUES["agent"]["capabilities"], "SYS_ADMIN"]
+    assert given.split() == [f"CAP_{name}" for name in wanted]
 
 
 def test_the_schema_has_no_value_that_the_chart_lacks():

@@ -102,7 +102,7 @@ def show(systemd, unit, name):
 
 def test_systemd_finds_the_units_sound_and_confined(systemd):
     assert systemd.exec("systemd-analyze", "verify", "--man=no", *UNITS).stderr == ""
-    for unit, most in zip(UNITS, (40, 20), strict=True):
+    for unit, most in zip(UNITS, (45, 20), strict=True):
         done = systemd.exec(
             "systemd-analyze", "security", "--offline=true", f"--threshold={most}", unit
         )

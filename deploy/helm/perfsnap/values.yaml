@@ -23,6 +23,7 @@ agent:
   #   pod-label: [app.kubernetes.io/version]
   #   off-cpu: true
   settings: {}
+  # On Debian's and Ubuntu's kernels add SYS_ADMIN, or set kernel.perf_event_paranoid to 2.
   capabilities:
     - PERFMON
     - BPF

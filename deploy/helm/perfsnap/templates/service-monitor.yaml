@@ -30,8 +30,6 @@ spec:
     - interval: {{ $.Values.serviceMonitor.interval }}
       {{- if eq $part "agent" }}
       port: metrics
-      # The series of a GPU's processes name their own pods.
-      honorLabels: true
       relabelings:
         - sourceLabels: [__meta_kubernetes_pod_node_name]
           targetLabel: node
