@@ -76,7 +76,7 @@ def test_folded_text_is_cpu_time_of_its_service_and_a_retry_counts_once(collecto
         ("e", b"f\n\nf\r\n", {"format": "lines"}, "cpu-clock", 20 * MS),
         (
             "f",
-            gzip.compress(b"f 1"),
+            gzip.compress(b"f 1", mtime=0),
             {"from": LATER, "until": LATER // MS + 1},
             "cpu-clock",
             10 * MS,
