@@ -155,8 +155,8 @@ bool clerk_destroy(struct clerk *clerk)
 	clerk->stopping = true;
 	pthread_cond_broadcast(&clerk->changed);
 	pthread_mutex_unlock(&clerk->lock);
-	struct timespec until = clock_to_timespec(clock_wall() + PATIENCE);
-	if (pthread_timedjoin_np(clerk->thread, NULL, &until) != 0)
+	struct timespec until = clock_to_timespec(clock_monotonic() + PATIENCE);
+	if (pthread_clockjoin_np(clerk->thread, NULL, CLOCK_MONOTONIC, &until) != 0)
 		return false;
 	dispose(clerk);
 	return true;

@@ -87,8 +87,8 @@ static bool await(struct sweeper *s)
 {
 	for (;;) {
 		uint64_t progress = s->progress;
-		struct timespec deadline = clock_to_timespec(clock_wall() + PATIENCE);
-		if (pthread_timedjoin_np(s->thread, NULL, &deadline) == 0)
+		struct timespec deadline = clock_to_timespec(clock_monotonic() + PATIENCE);
+		if (pthread_clockjoin_np(s->thread, NULL, CLOCK_MONOTONIC, &deadline) == 0)
 			return true;
 		if (s->progress == progress)
 			return false;

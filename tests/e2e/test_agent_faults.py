@@ -259,6 +259,7 @@ def test_a_step_of_the_wall_clock_moves_later_windows_and_loses_nothing(tmp_path
     assert all(s.end % (200 * MS) == 0 for s in moved[1:-1])
 
 
+@pytest.mark.slow
 def test_past_the_cpu_limit_the_rate_falls_and_weights_stay_right(tmp_path, burner):
     flags = ["--cpu-limit", "0.0001", "--frequency", "1998", "--stacks", "fp"]
     with Agent(tmp_path, *flags) as agent:
@@ -273,6 +274,7 @@ def test_past_the_cpu_limit_the_rate_falls_and_weights_stay_right(tmp_path, burn
     assert any("rate was lowered from 1998 Hz" in n for n in agent.snapshots()[-1].notices)
 
 
+@pytest.mark.slow
 def test_when_folding_falls_behind_the_rate_falls_and_the_backlog_is_bounded(tmp_path, burner):
     # The only worker is held by an upload to a server that never answers.
     with socket.create_server(("127.0.0.1", 0)) as mute, running(burner):

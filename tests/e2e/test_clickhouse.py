@@ -61,6 +61,7 @@ def check_engine(server):
     run(BUILD / "clickhouse-engine", server.url, f"engine{next(NUMBERS)}_", *shape, timeout=900)
 
 
+@pytest.mark.slow
 def test_the_conformance_suite_passes(server):
     check_conformance(server)
 

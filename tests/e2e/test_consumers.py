@@ -231,6 +231,7 @@ def describe_frame(opened, share, depth):
     return opened.locator("#details")
 
 
+@pytest.mark.slow
 def test_the_html_page_zooms_searches_and_cuts_time_without_a_network(convert, page):
     requests = []
     page.on("request", lambda request: requests.append(request.url))

@@ -55,6 +55,7 @@ def test_random_kills_and_stops_lose_nothing_that_was_spooled(tmp_path, collecto
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_random_kills_at_the_cap_leave_no_drop_uncounted(tmp_path, collector, seed):
     chance, spooled = random.Random(seed), []
     collector.kill()
@@ -103,6 +104,7 @@ def test_a_stopped_collector_delays_neither_snapshots_nor_the_end(tmp_path, coll
     assert assert_accounted(agent, collector) == []
 
 
+@pytest.mark.slow
 def test_fresh_snapshots_go_ahead_of_a_backlog(tmp_path, collector):
     def slowly(upload):
         """While the first few old ones are on their way, a new one is made."""
@@ -218,6 +220,7 @@ def test_what_was_only_in_memory_at_the_end_is_counted_by_the_next_run(tmp_path,
     assert agent.unreported() == 0
 
 
+@pytest.mark.slow
 def test_a_collector_with_a_full_disk_makes_snapshots_wait(tmp_path, disk):
     data = {"data": disk.path / "data", "wrapper": disk.wrapper}
     with Collector(tmp_path / "collector", **data) as collector:

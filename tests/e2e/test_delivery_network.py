@@ -54,6 +54,7 @@ def play(front, faults):
     wait_for(lambda: not left, "the faults to be used")
 
 
+@pytest.mark.slow
 def test_passing_faults_lose_nothing(tmp_path, collector):
     with Front(collector) as elsewhere, Front(collector) as front:
         faults = [Answer(status) for status in (401, 403, 404, 408, 429, 500, 502, 503, 504, 507)]
@@ -104,6 +105,7 @@ def test_refused_snapshots_are_counted_and_never_sent_again(tmp_path, collector)
     assert sorted(assert_accounted(agent, collector)) == sorted(refused)
 
 
+@pytest.mark.slow
 def test_pauses_grow_and_retry_after_is_obeyed(tmp_path, collector):
     # By the server's clock, which is years behind.
     dated = {

@@ -46,6 +46,7 @@ def runs(tmp_path_factory):
 
 
 @pytest.mark.perf
+@pytest.mark.slow
 def test_runs_of_one_build_pass(runs):
     # How fast the machine was is not under test, and with other tests beside it, it can halve.
     flags = ["--gate", "--total-threshold", "1000"]
@@ -53,6 +54,7 @@ def test_runs_of_one_build_pass(runs):
 
 
 @pytest.mark.perf
+@pytest.mark.slow
 def test_a_regression_of_15_percent_in_an_inlined_function_ranks_first(runs):
     flags = ["--gate"]
     result = diff(*flags, *runs["old"], *runs["again"], "--", *runs["new"], status=REGRESSED)

@@ -100,6 +100,7 @@ def names(agent, pid):
 
 
 @pytest.mark.perf
+@pytest.mark.slow
 def test_the_agent_does_not_wait_for_debuginfod(built, tmp_path):
     gate = threading.Event()
     with (
@@ -119,6 +120,7 @@ def test_the_agent_does_not_wait_for_debuginfod(built, tmp_path):
 
 
 @pytest.mark.perf
+@pytest.mark.slow
 def test_a_containers_debug_file_names_only_that_containers_frames(built, tmp_path):
     """All three run one inode. The last has a link that would lead to a file on the host."""
     program = put(built / "stripped", tmp_path / "p")

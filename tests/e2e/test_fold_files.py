@@ -261,6 +261,7 @@ def test_the_agent_reads_a_process_whose_records_were_lost(folder):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="this machine has no /dev/fuse")
+@pytest.mark.slow
 def test_a_file_that_will_not_open_costs_only_its_own_names(folder):
     (folder / "mount").mkdir()
     server = [sys.executable, ROOT / "tests/support/stalling_fs.py", folder / "mount", folder / "b"]

@@ -283,6 +283,7 @@ def test_an_unknown_metrics_table_and_senseless_values_cost_only_their_series(sy
         expect(agent, rest)
 
 
+@pytest.mark.slow
 def test_a_reading_that_hangs_is_left_out_and_the_rest_go_on(sysfs):
     with sysfs.agent(*QUICKLY, "--gpu-timeout", "2s", "--log-level", "debug") as agent:
         expect(agent, EXPECTED)

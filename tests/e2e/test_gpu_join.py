@@ -292,6 +292,7 @@ def test_the_timeline_has_what_the_graph_has(collector):
     assert [ns // MS for ns in weights] == [2500, 0, 2000, 2000]
 
 
+@pytest.mark.slow
 def test_the_page_ranks_workloads_and_narrows_to_one(page, collector):
     page.goto(f"{collector.url}/?view=flame&{urllib.parse.urlencode(RANGE)}")
     summary, rows = page.locator("#summary"), page.locator("#workloads tbody tr")

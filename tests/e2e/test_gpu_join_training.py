@@ -70,6 +70,7 @@ def convert(run, *flags):
     return perfsnap("convert", run.agent.output, "--since", run.since, *flags).stdout
 
 
+@pytest.mark.slow
 def test_idle_gives_the_loader_and_busy_the_wait_for_the_gpu(run):
     idle, busy = convert(run, "--gpu", "idle"), convert(run, "--gpu", "busy")
     print(f"loader: {share(idle, LOADER):.1%}; wait for the GPU: {share(busy, GPU_WAIT):.1%}")

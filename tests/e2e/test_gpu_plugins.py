@@ -128,6 +128,7 @@ def test_one_that_aborts_is_restarted(host):
     )
 
 
+@pytest.mark.slow
 def test_one_that_hangs_is_restarted_without_that_probe(host):
     hung = reader_pid(host.agent, "hanger")
     with others_undisturbed(host):

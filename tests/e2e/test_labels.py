@@ -199,6 +199,7 @@ def test_an_opt_out_outlasts_a_restart_in_an_outage(tmp_path, start):
     assert not [text for s in agent.snapshots() for text in s.strings if shy.id in text]
 
 
+@pytest.mark.slow
 def test_a_quota_on_an_ancestor_gives_a_series(node, start, cgroups):
     pod = node.api.put(Pod("limited"))
     with Cgroups("cpu") as quotas:

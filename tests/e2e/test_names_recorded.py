@@ -48,6 +48,7 @@ def test_a_prelinked_library(tmp_path):
 
 
 @pytest.mark.parametrize("toolchain", names.GO)
+@pytest.mark.slow
 def test_stripped_go_from_an_outside_linker(tmp_path, toolchain):
     flags = "-ldflags=-s -w -linkmode=external"
     program = build_go(tmp_path / "calls", toolchain, flags, cgo=True)

@@ -51,6 +51,7 @@ def child_of(process):
     return int(pathlib.Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
 
 
+@pytest.mark.slow
 def test_a_job_is_watched_while_it_holds_a_gpu(program, pod, tmp_path):
     sysfs = AmdSysfs(tmp_path / "sys")
     with contextlib.ExitStack() as stack:

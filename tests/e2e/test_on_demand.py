@@ -391,6 +391,7 @@ def test_limits_hold_and_sigterm_answers_with_what_there_is(tmp_path, burner):
     assert [kept.name for kept in copies(agent)] == ["last"]
 
 
+@pytest.mark.slow
 def test_rules_take_one_snapshot_in_each_cool_down(tmp_path, burner):
     """The GPU is a sysfs tree that the test makes, read by the real ROCm SMI library."""
     sysfs = AmdSysfs(tmp_path / "sys")

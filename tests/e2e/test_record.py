@@ -135,6 +135,7 @@ def test_it_needs_no_root(spinners):
     assert "may not profile process" in refused.stderr
 
 
+@pytest.mark.slow
 def test_dragging_on_the_pages_timeline_cuts_out_one_part(spinners, tmp_path, page):
     out, requests = tmp_path / "out.html", []
     script = "./a 200; sleep 0.3; ./b 200"

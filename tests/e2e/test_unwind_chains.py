@@ -123,6 +123,7 @@ def test_gos_runtime_is_whole_but_for_work_on_another_stack(toolchain, tmp_path)
     assert_always(stacks, r"runtime\.newstack;.*[^]]$", r"runtime\.morestack;.*|.*sigtramp.*")
 
 
+@pytest.mark.slow
 def test_the_agent_follows_go_from_the_threads_stack_to_the_goroutines(tmp_path):
     programs = [build_go(tmp_path / f"churn{i}", "chain.go", toolchain=t) for i, t in enumerate(GO)]
     pids = []
@@ -138,6 +139,7 @@ def test_the_agent_follows_go_from_the_threads_stack_to_the_goroutines(tmp_path)
         assert sum(stack.startswith("[truncated]") for stack in switched) < len(switched) / 4
 
 
+@pytest.mark.slow
 def test_a_long_table_without_its_index_costs_little_memory(tmp_path):
     filler = tmp_path / "filler.s"
     filler.write_text(".rept 100000\n.cfi_startproc\nnop\n.cfi_endproc\n.endr\n")

@@ -424,6 +424,7 @@ def test_named_snapshots_that_overlap_count_a_wait_once(collector):
     assert milliseconds(asked.stdout) == {"idler;pause": 1000}
 
 
+@pytest.mark.slow
 def test_the_html_file_switches_to_waits_and_clips_them(folder, tmp_path, page):
     perfsnap("convert", folder, "-o", tmp_path / "a.html")
     page.goto((tmp_path / "a.html").as_uri())

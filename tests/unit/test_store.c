@@ -573,21 +573,31 @@ TEST(failed_writes_and_doubled_or_late_rows_change_no_total)
 	assert_int_equal(snapshots_needed(), 0);
 }
 
-#define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		CASE(a_snapshot_counts_once_and_comes_back_whole),
-		CASE(rollups_give_what_snapshots_give_late_and_replayed_ones_included),
-		CASE(outlines_of_rollups_give_the_same_steps),
-		CASE(a_sender_of_nonsense_can_be_left_out),
-		CASE(the_widest_nodes_are_those_of_the_whole_tree),
-		CASE(old_snapshots_go_with_their_rollups_and_stacks),
-		CASE(past_the_size_limit_the_earliest_arrivals_go_with_their_stacks),
-		CASE(named_snapshots_do_not_age_and_count_in_no_total),
-		CASE(the_latest_note_holds_until_it_expires),
-		CASE(failed_writes_and_doubled_or_late_rows_change_no_total),
+		cmocka_unit_test_setup_teardown(a_snapshot_counts_once_and_comes_back_whole, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(
+			rollups_give_what_snapshots_give_late_and_replayed_ones_included, set_up,
+			tear_down),
+		cmocka_unit_test_setup_teardown(outlines_of_rollups_give_the_same_steps, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(a_sender_of_nonsense_can_be_left_out, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(the_widest_nodes_are_those_of_the_whole_tree,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(old_snapshots_go_with_their_rollups_and_stacks,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(
+			past_the_size_limit_the_earliest_arrivals_go_with_their_stacks, set_up,
+			tear_down),
+		cmocka_unit_test_setup_teardown(named_snapshots_do_not_age_and_count_in_no_total,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(the_latest_note_holds_until_it_expires, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(
+			failed_writes_and_doubled_or_late_rows_change_no_total, set_up, tear_down),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -92,6 +92,16 @@ HIDDEN CURLcode(curl_easy_setopt)(CURL *easy, CURLoption option, ...)
 	return code;
 }
 
+// Only options that take a number.
+HIDDEN CURLMcode(curl_multi_setopt)(CURLM *multi, CURLMoption option, ...)
+{
+	va_list rest;
+	va_start(rest, option);
+	long value = va_arg(rest, long);
+	va_end(rest);
+	return REAL(curl_multi_setopt)(multi, option, value);
+}
+
 HIDDEN CURLcode(curl_easy_getinfo)(CURL *easy, CURLINFO info, ...)
 {
 	va_list rest;

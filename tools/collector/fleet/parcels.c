@@ -11,6 +11,7 @@
 #define MAX_OUTBOX_BYTES (128 * MIB)
 #define USUAL_PARCEL_BYTES (16 * MIB)
 #define PARCEL_LIFETIME MINUTE
+#define TIME_TO_POST (2 * SECOND) // For a collector to put a new order on its board.
 #define TIME_TO_LEARN (2 * SECOND) // Of an order that is on no board that has been read.
 
 // Little-endian.
@@ -46,14 +47,18 @@ static bool find_owner(const struct fleet *fleet, int64_t session, int64_t id, i
 	return false;
 }
 
-// An agent can be quicker than this collector's next look at the boards.
+// An agent can be quicker than its order's way to the board, and than this collector's next look.
 static bool await_owner(struct fleet *fleet, int64_t session, int64_t order, int64_t *owner,
 			struct error *err)
 {
 	struct relay *relay = fleet->relay;
-	int64_t came = clock_monotonic();
-	struct timespec deadline = clock_to_timespec(came + TIME_TO_LEARN);
-	while (!find_owner(fleet, session, order, owner) && relay->read_at < came) {
+	int64_t posted = clock_monotonic() + TIME_TO_POST;
+	struct timespec deadline = clock_to_timespec(posted + TIME_TO_LEARN);
+	while (!find_owner(fleet, session, order, owner)) {
+		if (relay->read_at >= posted) {
+			relay_note_ended(fleet, order); // So that its other answers need not wait.
+			break;
+		}
 		relay->wants_boards = true;
 		pthread_cond_signal(&relay->wake);
 		if (pthread_cond_clockwait(&relay->boards_read, &fleet->lock, CLOCK_MONOTONIC,
