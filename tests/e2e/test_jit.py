@@ -82,6 +82,7 @@ def test_a_jitdump_is_timed_in_a_namespace_with_another_clock(folder):
 )
 def test_node(folder, flag, interpreted, wrapper):
     flags = [flag] + ["--interpreted-frames-native-stack"] * interpreted
+    flags += ["--no-use-osr"] * (flag == "--perf-prof")  # Or the hot loop may have no lines.
     script = jit.WORKLOADS / "chain.js"
     command = (*contained() * (not wrapper), *NODE, *flags, script, 200)
     stacks, snapshot = record(folder, *command, wrapper=wrapper)
