@@ -154,6 +154,14 @@ class ClickHouse(Database):
             "quotas": {"default": ""},
         }
 
+    def is_serving(self, connection):
+        """It opens its ports one after another."""
+        for port in {self.tcp_port, self.config.get("https_port", self.port)}:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) != 0:
+                    return False
+        return True
+
     def launch(self):
         for name, content in [("config.xml", self.config), ("users.xml", self.users)]:
             (self.folder / name).write_text(xml({"yandex": content}))
