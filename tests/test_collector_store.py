@@ -73,6 +73,16 @@ def test_a_snapshot_is_stored_once_and_comes_back_unchanged(collector):
     assert collector.metric('uploads_total{result="duplicate"}') == 2
 
 
+def test_rows_that_an_upload_repeats_make_one_stack(collector):
+    snapshot = fleet.simple()
+    snapshot.samples.append(Sample(["begin", "toil"], snapshot.start))
+    message = to_message(snapshot)
+    message.functions.name[2:] = message.functions.name[:2]
+    assert collector.upload(pack(message)).status == 201
+    assert collector.folded("--since", EVER) == {("app", "main", "work"): 2}
+    assert len(collector.api("flamegraph", since=EVER)["nodes"]) == 4
+
+
 def test_simultaneous_resends_count_once(collector):
     made = [fleet.simple(second) for second in range(10)]
     bodies = [encode(snapshot) for snapshot in made for _ in range(8)]

@@ -22,3 +22,8 @@ NEVER_NULL const struct profile_sample **snapshot_sample_order(const struct prof
 // snapshot that would take more than about `memory` bytes. err->code is EFBIG past a limit, ENOTSUP
 // for a later version, and otherwise EBADMSG.
 struct profile *snapshot_decode(const uint8_t *data, size_t size, size_t memory, struct error *err);
+
+// The same in far less time, for a profile whose code is only read. Its functions, frames and
+// stacks are as the file has them: equal rows may have two ids, and none may be added.
+struct profile *snapshot_decode_unindexed(const uint8_t *data, size_t size, size_t memory,
+					  struct error *err);

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "profile/snapshot_frame.h"
 #include "profile/snapshot_message.h"
+#include "profile/snapshot_zstd.h"
 
 // Lets protobuf-c allocate up to a limit, and frees it all at once.
 struct allowance {
@@ -78,7 +79,7 @@ static bool decompress(const uint8_t *data, size_t size, struct allowance *allow
 				 units_size(SNAPSHOT_MAX_PLAIN_BYTES).text);
 	if (!spend(allowance, wanted))
 		return false;
-	size_t got = ZSTD_decompress(buf_reserve(plain, wanted), wanted, frame, frame_size);
+	size_t got = zstd_expand(buf_reserve(plain, wanted), wanted, frame, frame_size);
 	if (ZSTD_isError(got))
 		return error_set(
 			err, EBADMSG,
@@ -88,7 +89,8 @@ static bool decompress(const uint8_t *data, size_t size, struct allowance *allow
 	return true;
 }
 
-struct profile *snapshot_decode(const uint8_t *data, size_t size, size_t memory, struct error *err)
+static struct profile *decode(const uint8_t *data, size_t size, size_t memory, bool indexed,
+			      struct error *err)
 {
 	SCOPED(buf_deinit) struct buf plain = { 0 };
 	struct allowance allowance = { .left = memory };
@@ -100,11 +102,22 @@ struct profile *snapshot_decode(const uint8_t *data, size_t size, size_t memory,
 		if (!message)
 			error_format(err, EBADMSG, "the snapshot is not a valid protobuf message");
 		else if (spend(&allowance, snapshot_message_cost(message)))
-			profile = snapshot_message_read(message, err);
+			profile = snapshot_message_read(message, indexed, err);
 	}
 	if (allowance.exceeded)
 		error_format(err, EFBIG, "the snapshot needs more than the limit of %s of memory",
 			     units_size((int64_t)memory).text);
 	arena_deinit(&allowance.arena);
 	return profile;
+}
+
+struct profile *snapshot_decode(const uint8_t *data, size_t size, size_t memory, struct error *err)
+{
+	return decode(data, size, memory, true, err);
+}
+
+struct profile *snapshot_decode_unindexed(const uint8_t *data, size_t size, size_t memory,
+					  struct error *err)
+{
+	return decode(data, size, memory, false, err);
 }

@@ -2,18 +2,18 @@
 
 #include <endian.h>
 #include <errno.h>
-#include <zstd.h>
 
 #include "base/clock.h"
 #include "base/units.h"
 #include "profile/snapshot_frame.h"
+#include "profile/snapshot_order.h"
+#include "profile/snapshot_zstd.h"
 #include "snapshot.pb-c.h"
-
-#define COMPRESSION_LEVEL 5
 
 // The message and all its columns live in `arena`.
 struct encoder {
 	const struct profile *profile;
+	struct ordered_code code;
 	struct arena arena;
 };
 
@@ -43,9 +43,8 @@ struct encoder {
 	} while (0)
 
 // For a table whose row 0 is not stored.
-#define TABLE_COLUMN(e, message, field, table, value)                                           \
-	COLUMN(e, message, field, (e)->profile->table.items + 1, (e)->profile->table.count - 1, \
-	       value)
+#define TABLE_COLUMN(e, message, field, table, value) \
+	COLUMN(e, message, field, (e)->table.items + 1, (e)->table.count - 1, value)
 
 #define CREATE(e, pointer, type) perfsnap__##type##__init(ALLOCATE(e, pointer, 1))
 
@@ -57,7 +56,8 @@ static int64_t ticks(const struct encoder *e, int64_t time)
 
 static void encode_label_sets(struct encoder *e, Perfsnap__LabelSets *out)
 {
-	TABLE_COLUMN(e, out, size, label_sets.entries, row->size / sizeof(struct profile_label));
+	TABLE_COLUMN(e, out, size, profile->label_sets.entries,
+		     row->size / sizeof(struct profile_label));
 	size_t total = 0;
 	for (size_t i = 0; i < out->n_size; i++)
 		total += out->size[i];
@@ -76,44 +76,45 @@ static void encode_label_sets(struct encoder *e, Perfsnap__LabelSets *out)
 static void encode_code(struct encoder *e, Perfsnap__Snapshot *out)
 {
 	CREATE(e, out->modules, modules);
-	TABLE_COLUMN(e, out->modules, path, modules, row->path);
-	TABLE_COLUMN(e, out->modules, build_id, modules, row->build_id);
+	TABLE_COLUMN(e, out->modules, path, profile->modules, row->path);
+	TABLE_COLUMN(e, out->modules, build_id, profile->modules, row->build_id);
 
 	CREATE(e, out->functions, functions);
-	TABLE_COLUMN(e, out->functions, name, functions, row->name);
-	TABLE_COLUMN(e, out->functions, system_name, functions, row->system_name);
-	TABLE_COLUMN(e, out->functions, file, functions, row->file);
-	TABLE_COLUMN(e, out->functions, start_line, functions, row->start_line);
+	TABLE_COLUMN(e, out->functions, name, code.functions, row->name);
+	TABLE_COLUMN(e, out->functions, system_name, code.functions, row->system_name);
+	TABLE_COLUMN(e, out->functions, file, code.functions, row->file);
+	TABLE_COLUMN(e, out->functions, start_line, code.functions, row->start_line);
 
 	CREATE(e, out->frames, frames);
-	TABLE_COLUMN(e, out->frames, module, frames, row->module);
-	TABLE_COLUMN(e, out->frames, address_delta, frames,
+	TABLE_COLUMN(e, out->frames, module, code.frames, row->module);
+	TABLE_COLUMN(e, out->frames, address_delta, code.frames,
 		     (int64_t)(row->address - before->address));
-	TABLE_COLUMN(e, out->frames, function_delta, frames,
+	TABLE_COLUMN(e, out->frames, function_delta, code.frames,
 		     (int32_t)(row->function - before->function));
-	TABLE_COLUMN(e, out->frames, line, frames, row->line);
-	TABLE_COLUMN(e, out->frames, kind, frames, row->kind);
-	TABLE_COLUMN(e, out->frames, flags, frames, row->flags);
-	TABLE_COLUMN(e, out->frames, entry_distance, frames, row->entry_distance);
+	TABLE_COLUMN(e, out->frames, line, code.frames, row->line);
+	TABLE_COLUMN(e, out->frames, kind, code.frames, row->kind);
+	TABLE_COLUMN(e, out->frames, flags, code.frames, row->flags);
+	TABLE_COLUMN(e, out->frames, entry_distance, code.frames, row->entry_distance);
 
 	CREATE(e, out->stacks, stacks);
-	TABLE_COLUMN(e, out->stacks, parent_distance, stacks, i + 1 - row->parent);
-	TABLE_COLUMN(e, out->stacks, frame_delta, stacks, (int32_t)(row->frame - before->frame));
+	TABLE_COLUMN(e, out->stacks, parent_distance, code.stacks, i + 1 - row->parent);
+	TABLE_COLUMN(e, out->stacks, frame_delta, code.stacks,
+		     (int32_t)(row->frame - before->frame));
 }
 
 static void encode_tasks(struct encoder *e, Perfsnap__Snapshot *out)
 {
 	CREATE(e, out->processes, processes);
-	TABLE_COLUMN(e, out->processes, pid, processes, row->pid);
-	TABLE_COLUMN(e, out->processes, parent_pid, processes, row->parent_pid);
-	TABLE_COLUMN(e, out->processes, name, processes, row->name);
-	TABLE_COLUMN(e, out->processes, labels, processes, row->labels);
-	TABLE_COLUMN(e, out->processes, ancestors, processes, row->ancestors);
+	TABLE_COLUMN(e, out->processes, pid, profile->processes, row->pid);
+	TABLE_COLUMN(e, out->processes, parent_pid, profile->processes, row->parent_pid);
+	TABLE_COLUMN(e, out->processes, name, profile->processes, row->name);
+	TABLE_COLUMN(e, out->processes, labels, profile->processes, row->labels);
+	TABLE_COLUMN(e, out->processes, ancestors, profile->processes, row->ancestors);
 
 	CREATE(e, out->threads, threads);
-	TABLE_COLUMN(e, out->threads, process, threads, row->process);
-	TABLE_COLUMN(e, out->threads, tid, threads, row->tid);
-	TABLE_COLUMN(e, out->threads, name, threads, row->name);
+	TABLE_COLUMN(e, out->threads, process, profile->threads, row->process);
+	TABLE_COLUMN(e, out->threads, tid, profile->threads, row->tid);
+	TABLE_COLUMN(e, out->threads, name, profile->threads, row->name);
 }
 
 static int compare_samples(const void *left, const void *right)
@@ -144,7 +145,7 @@ const struct profile_sample **snapshot_sample_order(const struct profile *profil
 static void encode_samples(struct encoder *e, Perfsnap__Event *out,
 			   const struct profile_sample **samples, size_t count)
 {
-	COLUMN(e, out, stack, samples, count, (*row)->stack);
+	COLUMN(e, out, stack, samples, count, e->code.stack_ids[(*row)->stack]);
 	COLUMN(e, out, thread_delta, samples, count,
 	       (int32_t)((*row)->thread - (i ? (*before)->thread : 0)));
 	COLUMN(e, out, ticks_delta, samples, count,
@@ -223,7 +224,7 @@ static void encode_message(struct encoder *e, struct buf *plain)
 	out.attributes = profile->attributes;
 	out.name = profile->name;
 	out.reason = profile->reason;
-	TABLE_COLUMN(e, &out, strings, strings.entries,
+	TABLE_COLUMN(e, &out, strings, profile->strings.entries,
 		     ((ProtobufCBinaryData){ row->size, (uint8_t *)row->data }));
 	CREATE(e, out.label_sets, label_sets);
 	encode_label_sets(e, out.label_sets);
@@ -251,29 +252,21 @@ bool snapshot_encode(const struct profile *profile, struct buf *out, struct erro
 {
 	SCOPED(buf_deinit) struct buf plain = { 0 };
 	struct encoder e = { profile };
+	ordered_code_init(&e.code, profile);
 	encode_message(&e, &plain);
+	ordered_code_deinit(&e.code);
 	arena_deinit(&e.arena);
 	if (plain.size > SNAPSHOT_MAX_PLAIN_BYTES)
 		return too_large(plain.size, SNAPSHOT_MAX_PLAIN_BYTES, err);
 
-	size_t room = ZSTD_compressBound(plain.size);
-	uint8_t *to = buf_reserve(out, SNAPSHOT_HEADER_BYTES + room);
+	size_t before = out->size;
 	uint32_t version = htole32(SNAPSHOT_VERSION);
-	memcpy(mempcpy(to, SNAPSHOT_SIGNATURE, SNAPSHOT_SIGNATURE_BYTES), &version,
-	       sizeof(version));
-	ZSTD_CCtx *zstd = ZSTD_createCCtx();
-	if (!zstd)
-		return error_set(err, ENOMEM, "compress a snapshot: out of memory");
-	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
-	ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, 1);
-	size_t size =
-		ZSTD_compress2(zstd, to + SNAPSHOT_HEADER_BYTES, room, plain.data, plain.size);
-	ZSTD_freeCCtx(zstd);
-	if (ZSTD_isError(size))
-		return error_set(err, EIO, "compress a snapshot: %s", ZSTD_getErrorName(size));
-	size += SNAPSHOT_HEADER_BYTES;
-	if (size > SNAPSHOT_MAX_BYTES)
-		return too_large(size, SNAPSHOT_MAX_BYTES, err);
-	out->size += size;
-	return true;
+	buf_append(out, SNAPSHOT_SIGNATURE, SNAPSHOT_SIGNATURE_BYTES);
+	buf_append(out, &version, sizeof(version));
+	zstd_squeeze_snapshot(&plain, out);
+	size_t size = out->size - before;
+	if (size <= SNAPSHOT_MAX_BYTES)
+		return true;
+	out->size = before;
+	return too_large(size, SNAPSHOT_MAX_BYTES, err);
 }

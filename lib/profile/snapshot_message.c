@@ -11,6 +11,7 @@ typedef VEC(uint32_t) id_table;
 struct reader {
 	const Perfsnap__Snapshot *in;
 	struct profile *out;
+	bool indexed;
 	id_table strings, label_sets, modules, functions, frames, stacks, processes, threads;
 	uint64_t total_weight, total_count;
 	const char *problem; // The first one found. Reading goes on safely, with zeros.
@@ -28,26 +29,51 @@ static uint32_t refer(struct reader *r, const id_table *table, uint32_t id)
 	return id < table->count ? table->items[id] : 0;
 }
 
-// Row i of a column of a table with `rows` rows.
-#define CELL(message, field, usual)                                      \
-	(check(r, !(message)->n_##field || (message)->n_##field == rows, \
-	       "columns differ in length"),                              \
-	 i < (message)->n_##field ? (message)->field[i] : (usual))
+// Row i of a column of a table that has passed whole_rows().
+#define CELL(message, field, usual) ((message)->n_##field ? (message)->field[i] : (usual))
 #define REFER(table, message, field) refer(r, &r->table, CELL(message, field, 0))
+
+static size_t column_length(const ProtobufCMessage *table, unsigned column)
+{
+	const ProtobufCFieldDescriptor *field = &table->descriptor->fields[column];
+	return field->label == PROTOBUF_C_LABEL_REPEATED
+		       ? *(const size_t *)((const char *)table + field->quantifier_offset)
+		       : 0;
+}
 
 // The length of a table is that of its longest column.
 static size_t count_rows(const void *table)
 {
 	const ProtobufCMessage *message = table;
 	size_t rows = 0;
-	for (unsigned i = 0; message && i < message->descriptor->n_fields; i++) {
-		const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
-		if (field->label == PROTOBUF_C_LABEL_REPEATED)
-			rows = MAX(rows, *(const size_t *)((const char *)table +
-							   field->quantifier_offset));
-	}
+	for (unsigned i = 0; message && i < message->descriptor->n_fields; i++)
+		rows = MAX(rows, column_length(message, i));
 	return rows;
 }
+
+// The same, but 0 after a problem, such as a column that is neither empty nor that long.
+static size_t whole_rows(struct reader *r, const void *table)
+{
+	const ProtobufCMessage *message = table;
+	size_t rows = count_rows(table);
+	for (unsigned i = 0; message && i < message->descriptor->n_fields; i++)
+		check(r, !column_length(message, i) || column_length(message, i) == rows,
+		      "columns differ in length");
+	return r->problem ? 0 : rows;
+}
+
+// The same, for a table of code, which is given room.
+#define CODE_ROWS(table, message)                      \
+	({                                             \
+		size_t rows_ = whole_rows(r, message); \
+		vec_reserve(&r->table, rows_);         \
+		vec_reserve(&r->out->table, rows_);    \
+		rows_;                                 \
+	})
+
+// Adds a row to such a table without a search, and gives its id.
+#define APPEND(table, row) \
+	(r->out->table.items[r->out->table.count] = (row), (uint32_t)r->out->table.count++)
 
 size_t snapshot_message_cost(const Perfsnap__Snapshot *message)
 {
@@ -85,7 +111,7 @@ static void read_label_sets(struct reader *r, const Perfsnap__LabelSets *in)
 
 static void read_modules(struct reader *r, const Perfsnap__Modules *in)
 {
-	for (size_t i = 0, rows = count_rows(in); i < rows; i++) {
+	for (size_t i = 0, rows = whole_rows(r, in); i < rows; i++) {
 		struct profile_module module = { REFER(strings, in, path),
 						 REFER(strings, in, build_id) };
 		vec_push(&r->modules, profile_module(r->out, module));
@@ -94,12 +120,13 @@ static void read_modules(struct reader *r, const Perfsnap__Modules *in)
 
 static void read_functions(struct reader *r, const Perfsnap__Functions *in)
 {
-	for (size_t i = 0, rows = count_rows(in); i < rows; i++) {
+	for (size_t i = 0, rows = CODE_ROWS(functions, in); i < rows; i++) {
 		struct profile_function function = { REFER(strings, in, name),
 						     REFER(strings, in, system_name),
 						     REFER(strings, in, file),
 						     CELL(in, start_line, 0) };
-		vec_push(&r->functions, profile_function(r->out, function));
+		vec_push(&r->functions, r->indexed ? profile_function(r->out, function)
+						   : APPEND(functions, function));
 	}
 }
 
@@ -107,7 +134,7 @@ static void read_frames(struct reader *r, const Perfsnap__Frames *in)
 {
 	uint64_t address = 0;
 	uint32_t function = 0;
-	for (size_t i = 0, rows = count_rows(in); i < rows; i++) {
+	for (size_t i = 0, rows = CODE_ROWS(frames, in); i < rows; i++) {
 		address += (uint64_t)CELL(in, address_delta, 0);
 		function += (uint32_t)CELL(in, function_delta, 0);
 		uint32_t kind = CELL(in, kind, 0);
@@ -120,13 +147,14 @@ static void read_frames(struct reader *r, const Perfsnap__Frames *in)
 			.kind = kind <= FRAME_JAVA ? kind : FRAME_NATIVE,
 			.flags = CELL(in, flags, 0),
 		};
-		vec_push(&r->frames, profile_frame(r->out, frame));
+		vec_push(&r->frames,
+			 r->indexed ? profile_frame(r->out, frame) : APPEND(frames, frame));
 	}
 }
 
 static void read_stacks(struct reader *r, const Perfsnap__Stacks *in)
 {
-	size_t rows = count_rows(in);
+	size_t rows = CODE_ROWS(stacks, in);
 	SCOPED(mem_release) uint16_t *depths = mem_zeroed(rows + 1, sizeof(*depths));
 	uint32_t frame = 0;
 	for (size_t i = 0; i < rows; i++) {
@@ -137,14 +165,16 @@ static void read_stacks(struct reader *r, const Perfsnap__Stacks *in)
 		depths[i + 1] = depths[i + 1 - distance] + 1;
 		check(r, depths[i + 1] <= PROFILE_MAX_DEPTH, "a stack is deeper than 4096 frames");
 		frame += (uint32_t)CELL(in, frame_delta, 0);
-		vec_push(&r->stacks, profile_stack(r->out, r->stacks.items[i + 1 - distance],
-						   refer(r, &r->frames, frame)));
+		struct profile_stack stack = { r->stacks.items[i + 1 - distance],
+					       refer(r, &r->frames, frame) };
+		vec_push(&r->stacks, r->indexed ? profile_stack(r->out, stack.parent, stack.frame)
+						: APPEND(stacks, stack));
 	}
 }
 
 static void read_processes(struct reader *r, const Perfsnap__Processes *in)
 {
-	for (size_t i = 0, rows = count_rows(in); i < rows; i++) {
+	for (size_t i = 0, rows = whole_rows(r, in); i < rows; i++) {
 		struct profile_process process = { CELL(in, pid, 0), CELL(in, parent_pid, 0),
 						   REFER(strings, in, name),
 						   REFER(label_sets, in, labels),
@@ -155,7 +185,7 @@ static void read_processes(struct reader *r, const Perfsnap__Processes *in)
 
 static void read_threads(struct reader *r, const Perfsnap__Threads *in)
 {
-	for (size_t i = 0, rows = count_rows(in); i < rows; i++) {
+	for (size_t i = 0, rows = whole_rows(r, in); i < rows; i++) {
 		struct profile_thread thread = { REFER(processes, in, process), CELL(in, tid, 0),
 						 REFER(strings, in, name) };
 		vec_push(&r->threads, profile_thread(r->out, thread));
@@ -196,8 +226,9 @@ static void read_event(struct reader *r, const Perfsnap__Event *in)
 		profile_event(r->out, text_of(r, in->name), text_of(r, in->unit), in->period);
 	uint32_t thread = 0;
 	int64_t time = r->out->start;
-	size_t rows = count_rows(in);
-	vec_reserve(&r->out->samples, rows);
+	size_t rows = whole_rows(r, in);
+	struct profile_sample *out = vec_reserve(&r->out->samples, rows) + r->out->samples.count;
+	r->out->samples.count += rows;
 	for (size_t i = 0; i < rows; i++) {
 		thread += (uint32_t)CELL(in, thread_delta, 0);
 		time = advance(r, time, CELL(in, ticks_delta, 0));
@@ -214,7 +245,7 @@ static void read_event(struct reader *r, const Perfsnap__Event *in)
 			     sample.weight < 0 ? -(uint64_t)sample.weight
 					       : (uint64_t)sample.weight);
 		add_to_total(r, &r->total_count, sample.count);
-		vec_push(&r->out->samples, sample);
+		out[i] = sample;
 	}
 }
 
@@ -224,7 +255,7 @@ static void read_series(struct reader *r, const Perfsnap__Series *in)
 		profile_series(r->out, text_of(r, in->name), text_of(r, in->unit),
 			       refer(r, &r->label_sets, in->labels), in->cumulative);
 	int64_t time = r->out->start;
-	for (size_t i = 0, rows = count_rows(in); i < rows; i++) {
+	for (size_t i = 0, rows = whole_rows(r, in); i < rows; i++) {
 		time = advance(r, time, CELL(in, ticks_delta, 0));
 		vec_push(&series->points, (struct profile_point){ time, CELL(in, value, 0) });
 	}
@@ -286,9 +317,10 @@ static void read_all(struct reader *r)
 		profile_add_notice(r->out, text_of(r, in->notices[i]));
 }
 
-struct profile *snapshot_message_read(const Perfsnap__Snapshot *message, struct error *err)
+struct profile *snapshot_message_read(const Perfsnap__Snapshot *message, bool indexed,
+				      struct error *err)
 {
-	struct reader r = { .in = message, .out = profile_create() };
+	struct reader r = { message, profile_create(), indexed };
 	id_table *tables[] = { &r.strings, &r.label_sets, &r.modules,	&r.functions,
 			       &r.frames,  &r.stacks,	  &r.processes, &r.threads };
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)

@@ -7,4 +7,6 @@
 // About how much memory the profile will take.
 size_t snapshot_message_cost(const Perfsnap__Snapshot *message);
 
-struct profile *snapshot_message_read(const Perfsnap__Snapshot *message, struct error *err);
+// Without `indexed`, it is as from snapshot_decode_unindexed().
+struct profile *snapshot_message_read(const Perfsnap__Snapshot *message, bool indexed,
+				      struct error *err);

@@ -70,7 +70,8 @@ void api_upload(void *context, const struct server_request *request, struct serv
 	const struct buf *body = &request->body;
 	struct error err;
 	SCOPED(profile_release)
-	struct profile *snapshot = snapshot_decode(body->data, body->size, STORE_MAX_DECODED, &err);
+	struct profile *snapshot =
+		snapshot_decode_unindexed(body->data, body->size, STORE_MAX_DECODED, &err);
 	if (!snapshot || !check_upload(snapshot, &err) || !flood_check(snapshot, &err)) {
 		turn_away(collector, &err, reply);
 		return;

@@ -4,6 +4,7 @@
 #include <zstd.h>
 
 #include "profile/snapshot.h"
+#include "profile/snapshot_zstd.h"
 #include "tools/collector/store.h"
 
 #define COMPRESSION_LEVEL 1 // Rows are mostly small numbers, which higher levels barely shrink.
@@ -30,17 +31,7 @@ static void pack_part(struct buf *out, const struct buf *part)
 void pack_compressed(struct buf *out, const struct buf *plain)
 {
 	SCOPED(buf_deinit) struct buf frame = { 0 };
-	size_t room = ZSTD_compressBound(plain->size);
-	ZSTD_CCtx *zstd = ZSTD_createCCtx();
-	if (!zstd)
-		abort();
-	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
-	ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, 1);
-	frame.size =
-		ZSTD_compress2(zstd, buf_reserve(&frame, room), room, plain->data, plain->size);
-	ZSTD_freeCCtx(zstd);
-	if (ZSTD_isError(frame.size))
-		abort(); // With room enough, it fails only when memory runs out.
+	zstd_squeeze(plain, COMPRESSION_LEVEL, &frame);
 	pack_part(out, &frame);
 }
 
@@ -54,7 +45,7 @@ bool unpack_compressed(struct cursor *in, struct buf *plain, struct error *err)
 	if (wanted > STORE_MAX_DECODED)
 		return unpack_damaged(err);
 	plain->size = 0;
-	size_t got = ZSTD_decompress(buf_reserve(plain, wanted), wanted, frame, size);
+	size_t got = zstd_expand(buf_reserve(plain, wanted), wanted, frame, size);
 	if (ZSTD_isError(got))
 		return unpack_damaged(err);
 	plain->size = got;
