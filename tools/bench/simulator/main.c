@@ -1,4 +1,4 @@
-// Sends a made-up fleet's snapshots to a collector, or writes them straight into a store.
+// Sends a made-up fleet's snapshots to a collector, or writes them into a store or as files.
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -16,8 +16,8 @@
 #define INTERVAL (10 * SECOND)
 
 static const char usage[] =
-	"Usage: perfsnap-simulator RECORDING.snap PART... (--collector URL | --data DIR) "
-	"[FLAGS]\n\n"
+	"Usage: perfsnap-simulator RECORDING.snap PART... [FLAGS]\n"
+	"           (--collector URL | --data DIR | --clickhouse URL | --output DIR)\n\n"
 	"Makes each node's snapshots for each PART, which is FROM,TO or FROM,TO,coarse, in "
 	"durations\n"
 	"after --since. Coarse ones are as long as a rollup, and their samples have no times. One\n"
@@ -25,7 +25,7 @@ static const char usage[] =
 	"JSON.\n";
 
 struct run {
-	const char *collector;
+	const char *collector, *output;
 	int64_t nodes, services, stacks, since;
 	struct model *model;
 	struct store *store;
@@ -43,14 +43,22 @@ static void count_outcome(void *context, bool added, const struct error *err)
 		log_every(SECOND, LOG_LEVEL_ERROR, "%s", err->text);
 }
 
-static bool upload(struct run *run, struct client *client, const struct profile *snapshot,
-		   struct error *err)
+// Without a client it writes a file. Their names sort by time, and then by node.
+static bool deliver(struct run *run, struct client *client, const struct profile *snapshot,
+		    struct error *err)
 {
 	SCOPED(buf_deinit) struct buf file = { 0 };
 	SCOPED(client_reply_deinit) struct client_reply reply = { 0 };
 	if (!snapshot_encode(snapshot, &file, err))
 		return false;
 	run->bytes += (int64_t)file.size;
+	if (!client) {
+		SCOPED(fd_release) int dir = file_open_private_dir(run->output, err);
+		SCOPED(mem_release)
+		char *name = mem_printf("%019" PRId64 "-%s.snap", snapshot->start,
+					profile_label_value(snapshot, snapshot->labels, "host"));
+		return dir >= 0 && file_publish(dir, name, file.data, file.size, 0600, false, err);
+	}
 	struct client_request request = { "/api/v1/snapshots",
 					  .content_type = SNAPSHOT_CONTENT_TYPE, .body = file.data,
 					  .body_size = file.size };
@@ -80,11 +88,11 @@ static void *work(void *context)
 			samples += sample->count;
 		run->samples += (int64_t)samples;
 		// A store wants only the size of a regular snapshot's file, to bound what waits.
-		if (!client)
+		if (run->store)
 			store_submit(run->store, snapshot,
 				     &(struct buf){ .size = 32 * snapshot->samples.count },
 				     clock_wall(), count_outcome, run);
-		else if (!upload(run, client, snapshot, &err))
+		else if (!deliver(run, client, snapshot, &err))
 			count_outcome(run, false, &err);
 		int64_t delay = clock_wall() - snapshot->end, worst = run->delay;
 		while (delay > worst && !atomic_compare_exchange_weak(&run->delay, &worst, delay))
@@ -153,7 +161,7 @@ static bool simulate(struct run *run, const text_list *operands, struct store_co
 	bool ok = recording &&
 		  (run->model = model_create(recording, (unsigned)run->services,
 					     (unsigned)run->stacks, err)) &&
-		  (run->collector || (run->store = store_open(config, err)));
+		  (run->collector || run->output || (run->store = store_open(config, err)));
 	for (size_t i = 1; ok && i < operands->count; i++)
 		ok = plan_part(run, operands->items[i], err) && run_part(run, err);
 	store_close(run->store);
@@ -164,12 +172,13 @@ static bool simulate(struct run *run, const text_list *operands, struct store_co
 
 int main(int argc, char **argv)
 {
-	struct run run = { NULL, 50, 200, 5500 };
+	struct run run = { .nodes = 50, .services = 200, .stacks = 5500 };
 	const char *since = "now";
 	struct store_config config;
 	store_config_init(&config, NULL);
 	const struct option_spec flags[] = {
 		{ "collector", OPTION_TEXT, &run.collector, "URL", "upload to this collector" },
+		{ "output", OPTION_TEXT, &run.output, "DIR", "write a file for each snapshot" },
 		{ "nodes", OPTION_INTEGER, &run.nodes, "N", "each with 16 half-busy CPUs", 1,
 		  100000 },
 		{ "services", OPTION_INTEGER, &run.services, "N", "in the fleet", 1, 10000 },
@@ -182,10 +191,9 @@ int main(int argc, char **argv)
 	int status;
 	if (!options_parse(&options, argc, argv, &status))
 		return status;
-	if (options.operands.count < 2 ||
-	    !run.collector == !(config.folder || config.clickhouse.url)) {
-		log_error(
-			"name a recording, a part, and either a collector or a store (see --help)");
+	int places = !!run.collector + !!run.output + (config.folder || config.clickhouse.url);
+	if (options.operands.count < 2 || places != 1) {
+		log_error("name a recording, a part, and one place for the snapshots (see --help)");
 		return EXIT_USAGE;
 	}
 	struct error err;
