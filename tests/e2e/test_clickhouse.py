@@ -53,7 +53,8 @@ def refusal(*flags):
 def check_conformance(server):
     shape = {"PERFSNAP_TEST_CLUSTER": server.cluster} if server.cluster else {}
     env = {**os.environ, "PERFSNAP_TEST_CLICKHOUSE": server.url, **shape}
-    run(BUILD / "unit/test_store", env=env, timeout=900)
+    for part in ("", "_rollups", "_retention", "_faults"):
+        run(BUILD / f"unit/test_store{part}", env=env, timeout=900)
 
 
 def check_engine(server):

@@ -13,6 +13,7 @@
 #define BATCH_BYTES (16 * MIB)
 #define BATCH_ROWS 512
 #define ID_RANDOM_BITS 24 // Below them, an id is the time at which its dictionary was begun.
+#define LEASE HOUR // Other collectors keep a dictionary for this long after its last chunk.
 
 // A dictionary that is being written.
 struct edition {
@@ -56,9 +57,16 @@ static void release(struct edition **edition)
 	*edition = NULL;
 }
 
+// Where it is a lease, the dictionary of a collector that was killed can soon be removed.
+static int64_t last_use(const struct intake *intake, int64_t id, int64_t now)
+{
+	int64_t latest = id + MIN(intake->config->retention / 2, 365 * DAY);
+	return intake->engine->shared ? MIN(latest, now + LEASE) : latest;
+}
+
 static void adopt(struct intake *intake, struct edition edition)
 {
-	edition.last_use = edition.id + MIN(intake->config->retention / 2, 365 * DAY);
+	edition.last_use = last_use(intake, edition.id, edition.id);
 	edition.users = 1;
 	intake->edition = mem_copy(&edition, sizeof(edition));
 }
@@ -143,17 +151,19 @@ static void write_batch(struct intake *intake, struct parcel *const *parcels, si
 	struct edition *edition = parcels[0]->edition;
 	SCOPED(buf_deinit) struct buf data = { 0 };
 	struct engine_chunk chunk = { 0 };
+	int64_t now = 0;
+	for (size_t i = 0; i < count; i++)
+		now = MAX(now, parcels[i]->row.entry.received);
 	if (edition && scribe_write_chunk(edition->scribe, &data))
 		chunk = (struct engine_chunk){ edition->id, ++edition->last_chunk,
-					       edition->last_use, data.data, data.size };
+					       MAX(edition->last_use,
+						   last_use(intake, edition->id, now)),
+					       data.data, data.size };
 	pthread_mutex_unlock(&intake->lock);
 
 	SCOPED(mem_release) struct engine_snapshot *rows = mem_zeroed(count, sizeof(*rows));
-	int64_t now = 0;
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count; i++)
 		rows[i] = parcels[i]->row;
-		now = MAX(now, rows[i].entry.received);
-	}
 	struct error err;
 	bool any = false;
 	bool ok = intake->engine->ops->write(intake->engine, chunk.size ? &chunk : NULL, rows,
@@ -174,6 +184,9 @@ static void write_batch(struct intake *intake, struct parcel *const *parcels, si
 		scribe_chunk_stored(edition->scribe);
 		edition->stored_bytes += (int64_t)chunk.size;
 	}
+	// Once a lease has run out, another collector may have removed the earlier chunks.
+	if (any && chunk.size && clock_wall() <= edition->last_use)
+		edition->last_use = chunk.last_use;
 }
 
 static void *write_batches(void *context)
