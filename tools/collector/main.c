@@ -33,7 +33,7 @@ struct settings {
 static const char usage[] =
 	"Usage: perfsnap-collector [FLAG]...\n"
 	"\n"
-	"Stores the snapshots that agents send, answers queries, and serves the page.\n";
+	"Stores the snapshots that agents send, answers queries, and serves the page.";
 
 // NULL if there is no home to put it in.
 static char *default_folder(void)
@@ -178,13 +178,14 @@ int main(int argc, char **argv)
 		{ "read-token-file", OPTION_TEXT, &s.access.role_files[ROLE_READ], "FILE",
 		  "the tokens that may query" },
 		{ "trigger-token-file", OPTION_TEXT, &s.access.role_files[ROLE_TRIGGER], "FILE",
-		  "the tokens that may take snapshots on demand, and remove named ones" },
+		  "the tokens that may take snapshots on demand, pause agents, and remove named "
+		  "snapshots" },
 		{ "token-file", OPTION_TEXT, &s.access.token_file, "FILE",
 		  "the tokens that may do all three" },
 		{ "allow-anonymous", OPTION_SWITCH, &s.access.anonymous, NULL,
 		  "let anyone do what has no token file, even from other machines" },
 		{ "allow-host", OPTION_LIST, &s.allowed_hosts, "NAME",
-		  "without a token, also answer to this host name; * is any" },
+		  "without a token, also answer to this host name; * is any; repeatable" },
 		{ "tls-cert-file", OPTION_TEXT, &s.tls_cert_file, "FILE",
 		  "serve HTTPS with this PEM certificate chain" },
 		{ "tls-key-file", OPTION_TEXT, &s.tls_key_file, "FILE", "the certificate's key" },
