@@ -294,6 +294,7 @@ def test_a_token_is_asked_for_and_kept_out_of_the_url(page, tmp_path):
         collector.store(ten_seconds())
         visit(page, collector, select='{process="postgres"}')
         page.fill("#token", "wrong")
+        expect(page.locator("#snapshot-now")).to_be_hidden()
         page.press("#token", "Enter")
         expect(page.get_by_role("alert")).to_have_text("That token was refused.")
         page.fill("#token", "secret")

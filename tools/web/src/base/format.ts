@@ -78,7 +78,9 @@ export function percent(part: number, all: number): string {
 }
 
 export function signed(value: number, format: (size: number) => string): string {
-  return (value > 0 ? "+" : value < 0 ? "−" : "") + format(Math.abs(value));
+  const size = format(Math.abs(value));
+  if (size.startsWith("<")) return `≈${format(0)}`;
+  return (value > 0 ? "+" : value < 0 ? "−" : "") + size;
 }
 
 /** How much larger `after` is, as in "+15%". */
@@ -114,7 +116,7 @@ export function tickLabel(time: number, step: number): string {
   return new Date(time).toLocaleString(undefined, {
     ...CLOCK,
     ...(step >= 6e4 && { second: undefined }),
-    ...(step < 1000 && { fractionalSecondDigits: step < 100 ? 3 : 1 }),
+    ...(step < 1000 && { fractionalSecondDigits: step % 100 ? 3 : 1 }),
   });
 }
 

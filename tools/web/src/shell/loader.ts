@@ -1,6 +1,6 @@
 // Loads what the URL asks for, and keeps it fresh.
 import { explain, forgetReplies, get, statusOf } from "../base/api";
-import { fill, part, setText } from "../base/dom";
+import { el, fill, part, setText } from "../base/dom";
 import { count, duration } from "../base/format";
 import { MINUTE, SECOND } from "../base/range";
 import { NS_PER_MS, type Pause, type Status, WAIT_EVENT } from "../base/replies";
@@ -29,7 +29,7 @@ function showPauses(pauses: Pause[], state: State): void {
     pauses.length > 1
       ? `${pauses.length} pauses are in force.`
       : `Profiling is paused on ${where}: ${first.reason}`;
-  fill(part("paused"), text, " ", link("", { view: "nodes" }, "See the nodes"));
+  fill(part("paused"), el("span", "", text), link("", { view: "nodes" }, "See the nodes"));
 }
 
 /** A fixed range is followed only while snapshots for it may still be on their way. */

@@ -43,15 +43,16 @@ const COLUMNS: Column<Device>[] = [
   {
     title: "GPU",
     look: "name",
-    cell: ({ name, labels: { host = null, gpu = null } }) =>
+    cell: ({ labels: { host = null, gpu = null } }) =>
       link(
-        { className: "row", title: "What its jobs did while it was idle" },
+        { className: "row device", title: "What its jobs did while it was idle" },
         () => ({
           view: "flame",
           gpu: "idle",
           select: withTerms(readState().select, { host, gpu }),
         }),
-        name,
+        el("span", "", host ?? ""),
+        ` GPU ${gpu ?? ""}`,
       ),
     sort: ["name", (row) => row.name],
   },

@@ -88,7 +88,7 @@ export class Chart {
     };
     const times: uPlot.Axis = {
       size: data.noTimes ? 6 : AXIS_HEIGHT,
-      space: this.size.width < 500 ? 60 : 100,
+      space: this.size.width < 500 && length(data.range) >= 10 * SECOND ? 60 : 100,
       values: (_, ticks, _axis, _room, step) =>
         ticks.map((tick) =>
           data.noTimes || tick >= data.range.until ? "" : tickLabel(tick, step),
