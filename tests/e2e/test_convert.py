@@ -193,7 +193,8 @@ def test_only_the_chosen_samples_cause_a_warning_about_stacks(tmp_path):
     made.samples.append(Sample(frames, T0 + 7 * SECOND, "other", 2, 2))
     path = tmp_path / "a.snap"
     path.write_bytes(snapshots.encode(made))
-    assert "truncated_stacks 1, unnamed_frames 1" in perfsnap("convert", path).stderr
+    said = perfsnap("convert", path).stderr
+    assert "% of stacks do not reach their root" in said and "% of frames have no name" in said
     assert perfsnap("convert", path, "--select", "process=app").stderr == ""
 
 
