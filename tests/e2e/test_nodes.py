@@ -80,6 +80,17 @@ def test_nodes_are_listed_with_the_quality_of_their_data(tmp_path):
         assert re.search(r"web1 +connected .* 6.1.0 +12.5% +12.5%  perf_exited, lost_r", table)
         assert "\x1b" not in table
 
+        # The variable serves what only reads, and never what acts on the fleet.
+        named = {"env": os.environ | {"PERFSNAP_COLLECTOR": collector.url}}
+        assert "web1" in perfsnap("nodes", **named).stdout
+        assert (
+            " app\n"
+            in perfsnap(
+                "top", "--overview", "--since", fleet.at(0), "--until", fleet.at(1), **named
+            ).stdout
+        )
+        assert "--collector" in perfsnap("pause", "--reason", "x", status=2, **named).stderr
+
 
 def test_a_pause_reaches_the_nodes_that_match_and_outlasts_the_collector(tmp_path):
     with Collector(tmp_path) as collector:

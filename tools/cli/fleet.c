@@ -23,7 +23,8 @@ static void command_deinit(struct command *command)
 	source_deinit(&command->source);
 }
 
-// `flags` may be NULL. With false, the program should end with *status.
+// `flags` is NULL for a command that only reads. One that acts on the fleet is not to do so by a
+// forgotten variable, so it needs --collector. With false, the program should end with *status.
 static bool command_init(struct command *command, const char *usage,
 			 const struct option_spec *flags, int argc, char **argv, int *status)
 {
@@ -47,11 +48,11 @@ static bool command_init(struct command *command, const char *usage,
 		return false;
 	}
 	command->select = operands->count ? operands->items[0] : NULL;
-	if (!source->collector) {
+	if (flags && !source->collector) {
 		log_error("give --collector URL");
 		return false;
 	}
-	return source_open(source);
+	return source_need_collector(source) && source_open(source);
 }
 
 // With --json it also prints the reply. NULL means that a failure has been logged.
@@ -219,7 +220,7 @@ int nodes_command(int argc, char **argv)
 {
 	static const char usage[] = "Usage: perfsnap nodes [SELECTOR] --collector URL\n\n"
 				    "Lists the nodes that were heard from lately, what their data "
-				    "lacks, and any pauses.\n" SOURCE_VARIABLES;
+				    "lacks, and any pauses.\nPERFSNAP_COLLECTOR, " SOURCE_VARIABLES;
 	SCOPED(command_deinit) struct command command;
 	int status;
 	if (!command_init(&command, usage, NULL, argc, argv, &status))

@@ -87,8 +87,6 @@ int query_command(int argc, char **argv)
 	int status;
 	if (!options_parse(&options, argc, argv, &status))
 		return status;
-	// Afterwards, so that --help never shows a URL's password as a default.
-	source.collector = source.collector ? source.collector : getenv("PERFSNAP_COLLECTOR");
 	const struct listing *listing;
 	if (!settle(&wish, &flags, &listing))
 		return EXIT_USAGE;
@@ -97,11 +95,7 @@ int query_command(int argc, char **argv)
 	if (!flags_take_selector(&flags, &options) || !flags_resolve(&flags))
 		return EXIT_USAGE;
 	flags.format = wish.json ? &json_format : flags.format;
-	if (!source.collector || !*source.collector) {
-		log_error("name a collector with --collector URL or PERFSNAP_COLLECTOR");
-		return EXIT_USAGE;
-	}
-	if (!source_open(&source))
+	if (!source_need_collector(&source) || !source_open(&source))
 		return EXIT_USAGE;
 	const char *own[] = { "name", wish.name, "label", wish.label, "prefix", wish.prefix, NULL };
 	if (listing)

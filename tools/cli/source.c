@@ -45,6 +45,17 @@ static void fall_back(const char **setting, const char *variable)
 		*setting = value;
 }
 
+bool source_need_collector(struct source *source)
+{
+	// Not a default of the flag, so that --help never shows a URL's password.
+	if (!source_is_named(source))
+		fall_back(&source->collector, "PERFSNAP_COLLECTOR");
+	if (source->collector && *source->collector)
+		return true;
+	log_error("name a collector with --collector URL or PERFSNAP_COLLECTOR");
+	return false;
+}
+
 bool source_open(struct source *source)
 {
 	if (!!source->socket + !!source->agent + !!source->collector > 1) {

@@ -24,6 +24,10 @@ void source_deinit(struct source *source);
 
 bool source_is_named(const struct source *source);
 
+// For what only a collector can answer: with none named, it is PERFSNAP_COLLECTOR. False is a usage
+// error, which has been logged.
+bool source_need_collector(struct source *source);
+
 // With none named, it is the agent on this machine. False is a usage error, which has been logged.
 bool source_open(struct source *source);
 

@@ -16,7 +16,8 @@ static const char usage[] =
 	"and\n"
 	"their causes. With --gpu idle, it first ranks the workloads that left GPUs idle.\n"
 	"--calls looks into one function, and --overview ranks a collector's workloads.\n"
-	"It looks back 30 seconds; for spikes or in a collector, 15 minutes.\n" SOURCE_VARIABLES;
+	"It looks back 30 seconds; for spikes or in a collector, 15 minutes.\n"
+	"PERFSNAP_COLLECTOR is read only for --overview and --name.\n" SOURCE_VARIABLES;
 
 enum table { TABLE_FUNCTIONS, TABLE_SPIKES, TABLE_CALLS };
 
@@ -117,7 +118,8 @@ int top_command(int argc, char **argv)
 	if (!options_parse(&options, argc, argv, &status))
 		return status;
 	bool files = names_files(&options);
-	if (!settle(&wish, &flags, &source, files))
+	bool stored = (wish.overview || wish.name) && !files && !source_is_named(&source);
+	if ((stored && !source_need_collector(&source)) || !settle(&wish, &flags, &source, files))
 		return EXIT_USAGE;
 	if (!wish.last && !files && !wish.name)
 		wish.last = wish.spikes || source.collector ? USUAL_RANGE : USUAL_WINDOW;

@@ -198,16 +198,10 @@ int upload_command(int argc, char **argv)
 	int status;
 	if (!options_parse(&options, argc, argv, &status))
 		return status;
-	// Afterwards, so that --help never shows a URL's password as a default.
-	source->collector = source->collector ? source->collector : getenv("PERFSNAP_COLLECTOR");
 	if (!inputs_given(&options) || !read_labels(&upload, &labels) ||
 	    !read_start(&upload, start))
 		return EXIT_USAGE;
-	if (!source->collector || !*source->collector) {
-		log_error("name a collector with --collector URL or PERFSNAP_COLLECTOR");
-		return EXIT_USAGE;
-	}
-	if (!source_open(source))
+	if (!source_need_collector(source) || !source_open(source))
 		return EXIT_USAGE;
 	bool whole = inputs_read(&options, &(struct fold_options){ 0 }, take_input, &upload);
 	return whole && !upload.failed ? EXIT_SUCCESS : EXIT_FAILURE;
