@@ -35,8 +35,13 @@ await() {
 
 # The agent's half, which runs as root and so must remove its own state.
 if [[ ${2:-} == --agent ]]; then
+	# The usual socket, unless another agent has it, so that `perfsnap snapshot` finds this one.
+	usual=/run/perfsnap/agent.sock
+	if [[ -z ${PERFSNAP_SOCKET:-} && ! -e $usual ]] && mkdir -p "${usual%/*}" 2>/dev/null; then
+		export PERFSNAP_SOCKET=$usual
+	fi
 	start "$bin/perfsnap-agent" --collector "$3" --state-dir "$scratch/state" --interval 5s \
-		--frequency 99
+		--frequency 99 --cpu-limit 10
 	wait "${children[0]}"
 	exit
 fi

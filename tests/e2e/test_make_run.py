@@ -20,6 +20,7 @@ def descendants(pid):
 @pytest.mark.perf
 def test_it_shows_this_machine_and_ends_cleanly_on_ctrl_c(tmp_path, spinners, page):
     variables = {"PORT": "0", "DATA": str(tmp_path / "data"), "TMPDIR": str(tmp_path / "scratch")}
+    variables["PERFSNAP_SOCKET"] = str(tmp_path / "socket")
     (tmp_path / "scratch").mkdir()
     with (
         (tmp_path / "log").open("w") as log,
@@ -41,6 +42,8 @@ def test_it_shows_this_machine_and_ends_cleanly_on_ctrl_c(tmp_path, spinners, pa
         page.locator("#groups").wait_for(state="visible", timeout=60000)
         query = ["query", f'{{pid="{spinner.pid}"}}', "--collector", url]
         wait_for(lambda: ";main;hot_a " in perfsnap(*query).stdout, "the workload's stack")
+        now = ["snapshot", f'{{pid="{spinner.pid}"}}', "--socket", tmp_path / "socket"]
+        assert ";main;hot_a " in perfsnap(*now).stdout
         started = descendants(script.pid)
         os.killpg(script.pid, signal.SIGINT)
         assert script.wait(60) == 0
