@@ -1,4 +1,4 @@
-// Profiles one command or process with a perf of its own. See docs/harnesses.md.
+// Profiles one command or process with a perf of its own. See docs/record.md.
 #include <sys/resource.h>
 
 #include "host/paths.h"
@@ -316,7 +316,7 @@ int record_command(int argc, char **argv)
 		  "fail if that cannot be recorded, rather than go on without it" },
 		{ "perf", OPTION_TEXT, &s.perf, "PATH", "the perf program" },
 		{ "group-by", OPTION_TEXT, &flags.output.group_by, "LABELS",
-		  "put a frame at the root for each of pid, tid or thread" },
+		  "put a frame at the root for each of pid, tid, thread, event, wait or waker" },
 		{ NULL },
 	};
 	// The first of the flags for waits is --event.
