@@ -38,7 +38,7 @@ static struct profile *hand_over(struct folder *f)
 	struct profile *profile = f->profile;
 	f->profile = f->runtimes.host.profile = profile_create();
 	f->stamp++;
-	f->event_rows.count = 0;
+	f->event_rows.count = f->latest_samples.count = 0;
 	f->truncated_stack = 0;
 	f->full = false;
 	waits_carry_over(f, profile);

@@ -10,7 +10,6 @@
 
 #define HOLD_BACK (50 * MILLISECOND)
 #define RESCAN_EVERY HOUR // To forget the odd process whose exit fell between the cracks.
-#define MAX_POPULATED (256 * MIB)
 #define MAX_PARTS 4096
 
 struct part {
@@ -55,6 +54,7 @@ void folder_destroy(struct folder *f)
 	waits_deinit(&f->waits);
 	profile_destroy(f->profile);
 	vec_free(&f->event_rows);
+	vec_free(&f->latest_samples);
 	surroundings_deinit(&f->surroundings);
 	table_deinit(&f->table);
 	modules_destroy(f->modules);
@@ -191,11 +191,11 @@ static bool map_part(int fd, struct part *part, int64_t *written, struct error *
 		return error_set(err, errno, "%m");
 	*written = MAX(*written, clock_from_timespec(status.st_mtim));
 	size_t size = (size_t)status.st_size;
-	void *data = size ? mmap(NULL, size, PROT_READ,
-				 MAP_PRIVATE | (size <= MAX_POPULATED ? MAP_POPULATE : 0), fd, 0)
-			  : NULL;
+	void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : NULL;
 	if (data == MAP_FAILED)
 		return error_set(err, errno, "map the file: %m");
+	// The kernel then spares itself the work of counting each page as one that is in use.
+	madvise(data, size, MADV_SEQUENTIAL);
 	*part = (struct part){ data, size };
 	return true;
 }

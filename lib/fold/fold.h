@@ -22,6 +22,9 @@ struct scouts;
 struct fold_options {
 	bool live; // The recording is being made on this machine now, by the agent.
 	bool no_inline; // Read no DWARF: no inlined frames, files or lines.
+	// Keep only what folded text shows. Frames that read the same are one, without addresses or
+	// lines, and like samples are added up, whatever their times.
+	bool names_only;
 	bool no_names; // Open no binaries, and leave stacks out. For counting samples.
 	bool confined; // Parse binaries in a confined child: see symbols/parser.h.
 	size_t symbol_budget; // Bytes for the parser and the caches together; 0 for the default.
@@ -44,6 +47,13 @@ struct fold_stats {
 	uint64_t files_set_aside, parser_restarts;
 	int parser_pid;
 };
+
+// The usual symbol_budget of a live fold. More CPUs sample more code, and a cache that cannot hold
+// the addresses of one window has most of them looked up again in each.
+static inline size_t fold_symbol_budget(size_t cpus)
+{
+	return MAX(cpus, 48) * MIB;
+}
 
 struct folder *folder_create(const struct fold_options *options, struct error *err);
 void folder_destroy(struct folder *folder); // Accepts NULL.

@@ -24,6 +24,15 @@ static uint32_t module_row(struct folder *f, struct sites *sites, const struct s
 	return sites->row;
 }
 
+// A frame without a name is shown by the start of its function.
+static void drop_address(struct profile_frame *frame, const struct site *site)
+{
+	if (site->frames[0].name || frame->address > frame->entry_distance) {
+		frame->address = site->frames[0].name ? 0 : frame->address - frame->entry_distance;
+		frame->entry_distance = 0;
+	}
+}
+
 static void add_frames(struct folder *f, const struct resolved *resolved)
 {
 	struct profile *profile = f->profile;
@@ -36,16 +45,21 @@ static void add_frames(struct folder *f, const struct resolved *resolved)
 		.kind = strcmp(sites->path, MODULES_ANONYMOUS) == 0 ? FRAME_JIT : resolved->kind,
 		.flags = site->flags & SITE_FILE_OFFSET ? FRAME_FILE_OFFSET : 0,
 	};
+	if (f->options.names_only)
+		drop_address(&frame, site);
 	for (size_t i = 0; i < site->count; i++) {
 		struct site_frame *from = &site->frames[i];
-		struct profile_function function = { string_row(profile, sites, from->name),
-						     .start_line = from->start_line };
-		function.system_name = string_row(profile, sites, from->system_name);
-		function.file = string_row(profile, sites, from->file);
-		frame.function = profile_function(profile, function);
-		frame.line = from->line;
+		struct profile_function function = { string_row(profile, sites, from->name) };
 		struct profile_frame row = frame;
-		row.flags |= from->discriminator << FRAME_DISCRIMINATOR_SHIFT;
+		if (!f->options.names_only) {
+			function.start_line = from->start_line;
+			function.system_name = string_row(profile, sites, from->system_name);
+			row.line = from->line;
+			row.flags |= from->discriminator << FRAME_DISCRIMINATOR_SHIFT;
+		}
+		if (!f->options.names_only || frame.kind == FRAME_PYTHON)
+			function.file = string_row(profile, sites, from->file);
+		row.function = profile_function(profile, function);
 		from->row = profile_frame(profile, row);
 		frame.flags |= FRAME_INLINED;
 	}

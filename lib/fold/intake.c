@@ -186,15 +186,15 @@ void intake_read(struct folder *f, struct perf_reader *reader, int64_t horizon)
 		if (!survey_record(f, record.data, time))
 			continue;
 		note_time(&f->survey, time);
-		struct order_entry entry = { time, record.data };
+		uint32_t tag = 0;
 		if (type == PERF_RECORD_SAMPLE) {
 			intake_note_events(f);
-			entry.tag = assisted ? assisted_tag(f, record.data) : f->tags.items[event];
+			tag = assisted ? assisted_tag(f, record.data) : f->tags.items[event];
 		}
-		if (entry.tag == NO_TAG)
+		if (tag == NO_TAG)
 			perf_reader_complain(reader, "the recordings have too many kinds of event");
 		else
-			order_push(&f->order, entry, record.transient);
+			order_push(&f->order, time, record.data, tag, record.transient);
 		if (order_bytes(&f->order) > QUEUE_MAX_BYTES)
 			relieve_queue(f, INT64_MAX);
 	}

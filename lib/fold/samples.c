@@ -176,7 +176,27 @@ struct stack_result samples_take_stack(struct folder *f, const struct perf_sampl
 		thread = table_thread(&f->table, sample->pid, sample->tid);
 	struct stack_request request = { sample, thread, time,
 					 thread && is_doubtful(f, thread->process, time) };
-	return f->options.no_names ? (struct stack_result){ 0 } : stacks_fold(f, &request);
+	struct stack_result result =
+		f->options.no_names ? (struct stack_result){ 0 } : stacks_fold(f, &request);
+	result.thread = thread;
+	return result;
+}
+
+// Whether it could be added to the latest sample of its stack. If not, it is to be the latest.
+static bool add_to_latest(struct folder *f, const struct profile_sample *sample)
+{
+	while (f->latest_samples.count <= sample->stack)
+		vec_push(&f->latest_samples, 0);
+	uint32_t *latest = &f->latest_samples.items[sample->stack];
+	struct profile_sample *sum = *latest ? &f->profile->samples.items[*latest - 1] : NULL;
+	if (!sum || sum->thread != sample->thread || sum->event != sample->event ||
+	    sum->weight > INT64_MAX - sample->weight) {
+		*latest = (uint32_t)f->profile->samples.count + 1;
+		return false;
+	}
+	sum->weight += sample->weight;
+	sum->count++;
+	return true;
 }
 
 void samples_fold(struct folder *f, const struct perf_sample *sample, uint32_t tag, int64_t time)
@@ -191,10 +211,9 @@ void samples_fold(struct folder *f, const struct perf_sample *sample, uint32_t t
 				 ? f->surroundings.period
 				 : (int64_t)MIN(sample->period, INT64_MAX);
 	uint32_t event = event_row(f, tag);
-	uint32_t thread =
-		samples_thread_row(f, sample, table_thread(&f->table, sample->pid, sample->tid),
-				   !result.belies_process);
-	vec_push(&f->profile->samples,
-		 (struct profile_sample){ time, weight, 1, event, thread, result.stack });
+	uint32_t thread = samples_thread_row(f, sample, result.thread, !result.belies_process);
+	struct profile_sample row = { time, weight, 1, event, thread, result.stack };
+	if (!f->options.names_only || !add_to_latest(f, &row))
+		vec_push(&f->profile->samples, row);
 	f->stats.samples++;
 }

@@ -37,14 +37,16 @@ static void split_chain(struct walk *w, const struct perf_sample *sample, struct
 			struct run *user)
 {
 	struct run *run = sample->mode == PERF_RECORD_MISC_KERNEL ? kernel : user;
-	for (size_t i = 0; i < sample->chain_count; i++) {
+	for (size_t i = 0, count = sample->chain_count; i < count; i++) {
+		size_t start = i;
+		while (i < count && load_u64(sample->chain, i) < PERF_CONTEXT_MAX)
+			i++;
+		if (run && i > start)
+			*run = (struct run){ sample->chain + 8 * start, i - start };
+		if (i == count)
+			return;
 		uint64_t word = load_u64(sample->chain, i);
-		if (word < PERF_CONTEXT_MAX) {
-			if (run && !run->count++)
-				run->addresses = sample->chain + 8 * i;
-			continue;
-		}
-		if (word == CONTEXT_USER_DEFERRED && i + 1 < sample->chain_count) {
+		if (word == CONTEXT_USER_DEFERRED && i + 1 < count) {
 			*user = deferred_run(w->f, load_u64(sample->chain, i + 1));
 			w->truncated = !user->count;
 			return;
@@ -88,25 +90,28 @@ bool stacks_find_symbol(struct runtime_host *host, struct process *process, stru
 	return true;
 }
 
-static inline struct resolved resolve(struct walk *w, uint64_t address)
+// NULL if nothing maps the address. Otherwise w->last is its mapping.
+static inline struct site *resolve(struct walk *w, uint64_t address)
 {
 	struct mapping *mapping = w->last;
 	if (!mapping || address < mapping->start || address >= mapping->end)
 		mapping = w->process ? space_find(w->process->space, address) : NULL;
 	if (!mapping)
-		return (struct resolved){ 0 };
+		return NULL;
 	w->last = mapping;
 	uint64_t offset = address - mapping->start + mapping->offset;
 	struct site *site = binding_site(&mapping->binding, w->f->round, offset, w->want_rule);
-	if (!site)
-		site = look_up(w, mapping, offset);
-	struct module *module = mapping->binding.module;
-	return (struct resolved){ &module->sites, site, FRAME_NATIVE, !module->segments.count };
+	return site ? site : look_up(w, mapping, offset);
+}
+
+static bool is_foreign(const struct mapping *mapping)
+{
+	return !mapping->binding.module->segments.count;
 }
 
 static enum unwind_place find_rule(void *context, uint64_t address, const struct cfi_rule **rule)
 {
-	const struct site *site = resolve(context, address).site;
+	const struct site *site = resolve(context, address);
 	*rule = site ? site->rule : NULL;
 	return !site ? UNWIND_UNMAPPED : site->rule ? UNWIND_RULE : UNWIND_NO_RULE;
 }
@@ -115,7 +120,7 @@ static enum unwind_advice guide(void *context, size_t index, struct frame *frame
 				const struct machine *machine)
 {
 	struct walk *w = context;
-	if (!resolve(w, w->f->addresses[index]).foreign)
+	if (!resolve(w, w->f->addresses[index]) || !is_foreign(w->last))
 		return UNWIND_NO_ADVICE;
 	return runtimes_step(&w->f->runtimes, &w->for_runtimes, index, frame, machine);
 }
@@ -246,10 +251,15 @@ static void add_user(struct walk *w, size_t count)
 {
 	size_t start = w->count, known = start + !!count;
 	for (size_t i = 0; i < count; i++) {
-		struct resolved frame = resolve(w, w->f->addresses[i]);
-		w->f->resolved[w->count++] = frame;
-		known = frame.site ? w->count : known;
-		w->foreign |= frame.foreign;
+		struct site *site = resolve(w, w->f->addresses[i]);
+		struct resolved *frame = &w->f->resolved[w->count++];
+		*frame = (struct resolved){ .site = site };
+		if (!site)
+			continue;
+		frame->sites = &w->last->binding.module->sites;
+		frame->foreign = is_foreign(w->last);
+		w->foreign |= frame->foreign;
+		known = w->count;
 	}
 	// Beyond the last mapped address, a walk by frame pointers has only read rubbish.
 	w->truncated |= known < w->count;

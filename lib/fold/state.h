@@ -93,6 +93,7 @@ struct folder {
 	struct profile *profile;
 	uint32_t stamp; // Differs for each.
 	VEC(uint32_t) event_rows; // For the first of `events`.
+	VEC(uint32_t) latest_samples; // With names_only: each stack's, as a position plus 1; or 0.
 	uint32_t truncated_stack; // Or 0, until it is needed.
 	bool full;
 	struct fold_stats at_last_cut;
@@ -148,6 +149,7 @@ struct stack_request {
 struct stack_result {
 	uint32_t stack;
 	bool belies_process; // The stack does not fit its mappings, so its name may be wrong too.
+	struct thread *thread; // The sample's, or NULL. Only samples_take_stack() sets it.
 };
 struct stack_result stacks_fold(struct folder *f, const struct stack_request *request);
 bool stacks_find_symbol(struct runtime_host *host, struct process *process, struct mapping *mapping,

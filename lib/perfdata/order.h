@@ -11,9 +11,11 @@ struct order_entry {
 	uint32_t tag; // The caller's.
 };
 
+typedef VEC(struct order_entry) order_list;
+
 // All zeros is an empty queue.
 struct order {
-	VEC(struct order_entry) entries;
+	order_list entries;
 	size_t head; // Entries before it have been taken.
 	bool unsorted;
 	struct arena copies;
@@ -22,7 +24,7 @@ struct order {
 void order_deinit(struct order *order); // Leaves it empty and usable.
 
 // Without `copy`, the record is borrowed until it is taken or order_detach() is called.
-void order_push(struct order *order, struct order_entry entry, bool copy);
+void order_push(struct order *order, int64_t time, const uint8_t *record, uint32_t tag, bool copy);
 
 // Takes the oldest entry if it is older than `before`. Its record lasts until order_detach().
 bool order_take(struct order *order, int64_t before, struct order_entry *entry);

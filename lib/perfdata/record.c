@@ -12,7 +12,10 @@ static struct cursor body_of(const uint8_t *record)
 
 static size_t count_bits(uint64_t bits)
 {
-	return (size_t)__builtin_popcountll(bits);
+	size_t count = 0; // There are few, and on x86-64 the builtin is a call.
+	for (; bits; bits &= bits - 1)
+		count++;
+	return count;
 }
 
 // In a sample, the 8-byte word that follows those of `before`. In any other record, the one that
@@ -115,13 +118,11 @@ bool perf_decode_sample(const struct perf_event *event, const uint8_t *record,
 {
 	struct cursor c = body_of(record);
 	uint64_t type = event->sample_type;
-	*out = (struct perf_sample){
-		.mode = perf_record_head(record).misc & PERF_RECORD_MISC_CPUMODE_MASK,
-		.pid = -1,
-		.tid = -1,
-		.period = event->by_frequency ? 1 : event->period,
-		.has_ip = type & PERF_SAMPLE_IP,
-	};
+	static const struct perf_sample blank = { .pid = -1, .tid = -1 };
+	memcpy(out, &blank, sizeof(*out)); // gcc would clear it with a slow `rep stos`.
+	out->mode = perf_record_head(record).misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	out->period = event->by_frequency ? 1 : event->period;
+	out->has_ip = type & PERF_SAMPLE_IP;
 	cursor_take(&c, !!(type & PERF_SAMPLE_IDENTIFIER), 8);
 	if (type & PERF_SAMPLE_IP)
 		out->ip = cursor_u64(&c);
@@ -148,7 +149,8 @@ bool perf_decode_sample(const struct perf_event *event, const uint8_t *record,
 	if (type & PERF_SAMPLE_REGS_USER) {
 		out->register_abi = cursor_u64(&c);
 		if (out->register_abi)
-			out->registers = cursor_take(&c, count_bits(event->user_registers), 8);
+			out->registers =
+				cursor_take(&c, __builtin_popcountll(event->user_registers), 8);
 		out->register_mask = event->user_registers;
 		out->has_copy = out->registers && (type & PERF_SAMPLE_STACK_USER);
 	}

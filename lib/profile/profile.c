@@ -73,6 +73,9 @@ size_t profile_bytes(const struct profile *profile)
 uint32_t profile_string_sized(struct profile *profile, const char *text, size_t size)
 {
 	size = MIN(size, PROFILE_MAX_STRING);
+	uint32_t known;
+	if (strtab_find(&profile->strings, text, size, &known))
+		return known;
 	if (text_is_clean(text, size))
 		return strtab_add(&profile->strings, text, size);
 	SCOPED(buf_deinit) struct buf clean = { 0 };
@@ -166,16 +169,23 @@ uint32_t profile_named_frame(struct profile *profile, const char *name, enum fra
 	return profile_frame(profile, frame);
 }
 
+// A new stack's frames come one after another. A child that directly follows its parent is found
+// there, so the index holds only those at which stacks part.
 uint32_t profile_stack(struct profile *profile, uint32_t parent, uint32_t frame)
 {
-	uint64_t key = (uint64_t)parent << 32 | frame;
-	uint32_t stack = (uint32_t)map_get(&profile->index.stacks, key);
-	if (!stack) {
-		stack = (uint32_t)profile->stacks.count;
-		vec_push(&profile->stacks, (struct profile_stack){ parent, frame });
-		map_put(&profile->index.stacks, key, stack);
+	uint32_t next = parent + 1, end = (uint32_t)profile->stacks.count;
+	if (next < end) {
+		struct profile_stack after = profile->stacks.items[next];
+		if (after.parent == parent && after.frame == frame)
+			return next;
+		uint64_t key = (uint64_t)parent << 32 | frame;
+		uint32_t stack = (uint32_t)map_get(&profile->index.stacks, key);
+		if (stack)
+			return stack;
+		map_put(&profile->index.stacks, key, end);
 	}
-	return stack;
+	vec_push(&profile->stacks, (struct profile_stack){ parent, frame });
+	return end;
 }
 
 uint32_t profile_process(struct profile *profile, struct profile_process process)

@@ -5,6 +5,7 @@
 
 #include "base/buf.h"
 #include "base/cursor.h"
+#include "base/map.h"
 #include "base/vec.h"
 #include "symbols/cfi_reduce.h"
 
@@ -40,6 +41,9 @@ struct cfi_table {
 	// it seeks. So it is shown one entry at a time.
 	struct extract current;
 	const struct entry *shown;
+	// By the start of an entry, the highest address that it is known to cover. libdw would run
+	// the entry's program again to tell.
+	struct map covered;
 };
 
 static Elf_Data *find_section(Elf *elf, const char *wanted, GElf_Shdr *header)
@@ -173,6 +177,7 @@ void cfi_table_destroy(struct cfi_table *table)
 	extract_deinit(&table->debug_frame);
 	extract_deinit(&table->current);
 	vec_free(&table->entries);
+	map_deinit(&table->covered);
 	free(table);
 }
 
@@ -315,7 +320,17 @@ bool cfi_table_find(struct cfi_table *table, uint64_t address, struct cfi_rule *
 
 uint64_t cfi_table_function_start(struct cfi_table *table, uint64_t address)
 {
-	SCOPED(mem_release) Dwarf_Frame *row = find_row(table, address);
-	size_t count = row ? count_up_to(table, address) : 0;
-	return count ? start_at(table, count - 1) : 0;
+	if (table && !table->pairs && !table->listed)
+		list_entries(table);
+	size_t count = table ? count_up_to(table, address) : 0;
+	if (!count)
+		return 0;
+	uint64_t start = start_at(table, count - 1);
+	if (address > map_get(&table->covered, start)) {
+		SCOPED(mem_release) Dwarf_Frame *row = find_row(table, address);
+		if (!row)
+			return 0;
+		map_put(&table->covered, start, address);
+	}
+	return start;
 }

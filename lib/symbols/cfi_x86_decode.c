@@ -120,7 +120,7 @@ bool x86_decode(const struct code *code, uint64_t address, struct x86_instructio
 	out->wide = rex & REX_W;
 	out->reg = dwarf_number(first, rex & REX_B);
 	char letter = take_opcode(&c, first, out);
-	if (strchr("mBZt", letter))
+	if (letter == 'm' || letter == 'B' || letter == 'Z' || letter == 't')
 		take_modrm(&c, rex, out);
 	unsigned size = immediate_size(letter, out);
 	out->immediate = size ? take_signed(&c, size) : 0;

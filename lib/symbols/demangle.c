@@ -151,8 +151,9 @@ void demangle(const char *name, char out[static DEMANGLE_MAX])
 	char stem[DEMANGLE_MAX];
 	text_copy(stem, length + 1, name);
 	struct sink sink; // Too large to clear for each name.
-	sink.is_rust = true; // Its older mangling is also valid C++, so it is tried first.
-	bool done = expand(stem, &sink);
+	// Rust's older mangling is also valid C++, so it is tried first. It ends in a hash.
+	sink.is_rust = text_starts_with(name, "_R") || strstr(stem, "17h");
+	bool done = sink.is_rust && expand(stem, &sink);
 	if (!done) {
 		stem[CXX_MAX_INPUT] = 0;
 		sink.is_rust = false;

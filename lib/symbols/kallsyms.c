@@ -102,8 +102,8 @@ static uint32_t rank(char type, const char *name, size_t length)
 		return NO_NAME;
 	bool is_mark = is_word(name, length, "_text") || is_word(name, length, "_stext") ||
 		       is_word(name, length, "_sinittext") ||
-		       memmem(name, length, "_text_start", 11) ||
-		       memmem(name, length, "_text_end", 9);
+		       (memchr(name, 'x', length) && (memmem(name, length, "_text_start", 11) ||
+						      memmem(name, length, "_text_end", 9)));
 	return is_mark * 8 + (name[1] == '_' ? 4 : 2) + (type != 'T');
 }
 

@@ -181,14 +181,16 @@ void symtab_init(struct symtab *table, const struct symtab_source *sources, unsi
 	spans_sort(&spans);
 
 	vec_reserve(&table->order, spans.count);
+	vec_reserve(&table->distances, spans.count);
 	vec_reserve(&table->blocks, spans.count / BLOCK_SYMBOLS + 1);
 	uint64_t end = 0;
 	vec_each(span, &spans) {
 		if (table->order.count % BLOCK_SYMBOLS == 0)
 			vec_push(&table->blocks, (struct symtab_block){ span->start });
 		vec_push(&table->order, span->value);
-		end = MAX(end, span->start + span->size);
-		table->blocks.items[table->blocks.count - 1].end = end;
+		struct symtab_block *block = &table->blocks.items[table->blocks.count - 1];
+		vec_push(&table->distances, (uint16_t)MIN(span->start - block->start, UINT16_MAX));
+		block->end = end = MAX(end, span->start + span->size);
 	}
 	vec_free(&spans);
 }
@@ -196,6 +198,7 @@ void symtab_init(struct symtab *table, const struct symtab_source *sources, unsi
 void symtab_deinit(struct symtab *table)
 {
 	vec_free(&table->order);
+	vec_free(&table->distances);
 	vec_free(&table->blocks);
 }
 
@@ -224,29 +227,30 @@ static bool covers(const struct entry *entry, uint64_t address)
 	return address - entry->start < entry->symbol.st_size;
 }
 
+// Neighbours by address lie all over the file, which this seldom has to read.
+static uint64_t start_at(const struct symtab *table, size_t place)
+{
+	uint16_t distance = table->distances.items[place];
+	return distance < UINT16_MAX ? table->blocks.items[place / BLOCK_SYMBOLS].start + distance
+				     : entry_at(table, place).start;
+}
+
 // How many symbols start at or before the address.
 static size_t count_upto(const struct symtab *table, uint64_t address)
 {
-	size_t low = 0, high = table->order.count;
+	size_t low = 0, high = table->blocks.count;
 	while (low < high) {
-		size_t middle = low + (high - low) / 2, first = middle - middle % BLOCK_SYMBOLS;
-		// The file is read only once the search is within one block.
-		uint64_t start;
-		if (first >= low) {
-			middle = first;
-			start = table->blocks.items[first / BLOCK_SYMBOLS].start;
-		} else if (first + BLOCK_SYMBOLS < high) {
-			middle = first + BLOCK_SYMBOLS;
-			start = table->blocks.items[middle / BLOCK_SYMBOLS].start;
-		} else {
-			start = entry_at(table, middle).start;
-		}
-		if (start <= address)
+		size_t middle = low + (high - low) / 2;
+		if (table->blocks.items[middle].start <= address)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return low;
+	size_t count = low ? (low - 1) * BLOCK_SYMBOLS + 1 : 0;
+	while (count < MIN(low * BLOCK_SYMBOLS, table->order.count) &&
+	       start_at(table, count) <= address)
+		count++;
+	return count;
 }
 
 // Lower is better: the name that a programmer would have called, so read before __libc_read.
@@ -277,12 +281,10 @@ enum match { MATCH_COVERING, MATCH_UNSIZED, MATCH_IFUNC };
 static const char *choose(const struct symtab *table, size_t last, uint64_t address,
 			  enum match match)
 {
-	uint64_t start = entry_at(table, last).start, best_demerits = 0;
+	uint64_t start = start_at(table, last), best_demerits = 0;
 	const char *best = NULL;
-	for (size_t i = 0; i <= MIN(last, MAX_ALIASES); i++) {
+	for (size_t i = 0; i <= MIN(last, MAX_ALIASES) && start_at(table, last - i) == start; i++) {
 		struct entry entry = entry_at(table, last - i);
-		if (entry.start != start)
-			break;
 		if (match == MATCH_UNSIZED && entry.symbol.st_size)
 			return NULL; // An alias says where the function ends.
 		const char *name = name_of(&entry);
@@ -316,7 +318,7 @@ const char *symtab_find(const struct symtab *table, uint64_t address, bool unsiz
 const char *symtab_find_ifunc(const struct symtab *table, uint64_t address)
 {
 	size_t count = count_upto(table, address);
-	if (!count || entry_at(table, count - 1).start != address)
+	if (!count || start_at(table, count - 1) != address)
 		return NULL;
 	return choose(table, count - 1, address, MATCH_IFUNC);
 }

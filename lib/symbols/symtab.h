@@ -24,8 +24,9 @@ struct symtab_block {
 struct symtab {
 	struct symtab_source sources[SYMTAB_MAX_SOURCES];
 	unsigned source_count;
-	// Addresses and sizes stay in the files too, so that a million functions take under 5 MB.
+	// Addresses and sizes stay in the files too, so that a million functions take 7 MB.
 	VEC(uint32_t) order; // A source and an index into it, for each function by address.
+	VEC(uint16_t) distances; // Of each from its block's start; UINT16_MAX if too far.
 	VEC(struct symtab_block) blocks;
 };
 

@@ -1,6 +1,7 @@
 #include "unwind/unwind.h"
 
 #include "base/cursor.h"
+#include "base/mem.h"
 #include "unwind/frame.h"
 
 #define RETURN_SITE (CFI_ENDS_CALL | CFI_BEFORE_SIGRETURN | CFI_BEFORE_ROOT)
@@ -69,6 +70,10 @@ static bool add_frame(struct walk *walk, enum unwind_end *end)
 		walk->input->positions[walk->count] =
 			(struct unwind_position){ known_register(walk, walk->machine.sp),
 						  known_register(walk, walk->machine.fp) };
+	// Each frame's place depends on the last, so the reads would otherwise wait in turn.
+	uint64_t depth = walk->frame.floor - walk->machine.stack_start;
+	for (uint64_t at = depth + 128; at < MIN(depth + 512, walk->machine.stack_size); at += 64)
+		__builtin_prefetch(walk->machine.stack + at);
 	// The byte before a trampoline belongs to some other function.
 	bool exact = walk->rule->flags & (CFI_BEFORE_SIGRETURN | CFI_BEFORE_ROOT);
 	walk->addresses[walk->count++] = exact ? walk->frame.pc : frame_address(&walk->frame);

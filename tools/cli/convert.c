@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "base/huge_pages.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/gather.h"
 #include "tools/cli/inputs.h"
@@ -83,5 +84,7 @@ int convert_command(int argc, char **argv)
 	    !check_path("--kallsyms", fold.kallsyms, false))
 		return EXIT_FAILURE;
 	fold.no_inline = flags.output.no_inline;
+	fold.names_only = strcmp(flags.format->name, "folded") == 0 && !flags_filter(&flags);
+	huge_pages_want();
 	return convert_inputs(&flags, &options, &fold) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
