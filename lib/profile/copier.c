@@ -137,6 +137,12 @@ uint32_t copier_frame(struct copier *copier, uint32_t frame)
 	return copier->frames[frame] - 1;
 }
 
+static uint32_t append_stack(struct profile *to, uint32_t parent, uint32_t frame)
+{
+	vec_push(&to->stacks, (struct profile_stack){ parent, frame });
+	return (uint32_t)to->stacks.count - 1;
+}
+
 uint32_t copier_stack(struct copier *copier, uint32_t stack)
 {
 	const struct profile *from = copier->from;
@@ -146,7 +152,9 @@ uint32_t copier_stack(struct copier *copier, uint32_t stack)
 	while (copier->pending.count) {
 		stack = copier->pending.items[--copier->pending.count];
 		uint32_t frame = from->stacks.items[stack].frame;
-		if (!copier->no_inline || !(from->frames.items[frame].flags & FRAME_INLINED))
+		if (copier->distinct)
+			copy = append_stack(copier->to, copy, copier_frame(copier, frame));
+		else if (!copier->no_inline || !(from->frames.items[frame].flags & FRAME_INLINED))
 			copy = profile_stack(copier->to, copy, copier_frame(copier, frame));
 		copier->stacks[stack] = 1 + copy;
 	}

@@ -9,6 +9,10 @@ struct copier {
 	const struct profile *from;
 	struct profile *to;
 	bool no_inline;
+	// No two stacks that it copies are equal, nor is one equal to any in `to`. They are then
+	// added without a search, which is most of the time, and profile_stack() will not find
+	// them.
+	bool distinct;
 	// NULL, or the only labels that threads and lasting label sets keep: see struct merge_link.
 	const char *const *keep;
 	// For each id in `from`, one more than its id in `to`, or 0 if it has not been copied.

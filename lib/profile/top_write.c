@@ -239,8 +239,8 @@ bool top_write_tree_json(const struct tree *tree, const struct output_options *o
 	buf_puts(out, "{");
 	quality_write_json(&tree->measure, true, out);
 	if (profile->end)
-		buf_printf(out, ",\"start\":\"%s\",\"end\":\"%s\"", units_time(profile->start).text,
-			   units_time(profile->end).text);
+		buf_printf(out, ",\"start\":%" PRId64 ",\"end\":%" PRId64, profile->start,
+			   profile->end);
 	if (!gpu_table_write_json(profile, options->rows, out, err))
 		return false;
 	SCOPED(arena_deinit) struct arena names = { 0 };

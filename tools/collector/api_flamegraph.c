@@ -1,6 +1,7 @@
 // The call tree as the page draws it, with what is missing from it.
 #include <inttypes.h>
 
+#include "base/rank.h"
 #include "base/text.h"
 #include "profile/calls.h"
 #include "profile/gpu_table.h"
@@ -20,12 +21,6 @@ static bool is_rest(const struct tree *tree, const struct tree_node *node)
 	return node->kind == FRAME_MARKER && strcmp(tree_name(tree, node), QUERY_NARROW) == 0;
 }
 
-static int compare_descending(const void *left, const void *right)
-{
-	const int64_t *a = left, *b = right;
-	return COMPARE(*b, *a);
-}
-
 // Nodes no wider than this are left out, so that no more than `limit` remain.
 static int64_t cutoff(const struct tree *tree, size_t limit)
 {
@@ -34,18 +29,19 @@ static int64_t cutoff(const struct tree *tree, size_t limit)
 	SCOPED(mem_release) int64_t *totals = mem_zeroed(tree->nodes.count, sizeof(*totals));
 	for (size_t i = 0; i < tree->nodes.count; i++)
 		totals[i] = is_rest(tree, &tree->nodes.items[i]) ? 0 : tree->nodes.items[i].total;
-	qsort(totals, tree->nodes.count, sizeof(*totals), compare_descending);
-	return MAX(totals[limit], 0);
+	int64_t least = rank_from_top(totals, tree->nodes.count, limit);
+	return MAX(least, 0);
 }
 
-static void write_nodes(const struct tree *tree, size_t limit, int64_t hidden, struct buf *out)
+static void write_nodes(const struct tree *tree, const struct store_widest *widest, struct buf *out)
 {
 	// A name's place in the reply's list, from 1.
 	SCOPED(mem_release)
 	uint32_t *places = mem_zeroed(tree->names.entries.count, sizeof(*places));
 	SCOPED(buf_deinit) struct buf names = { 0 };
 	uint32_t name_count = 0;
-	int64_t least = cutoff(tree, limit);
+	int64_t least = cutoff(tree, widest->max_nodes), hidden = widest->hidden_nodes;
+	least = MAX(least, widest->least);
 	int open_depth = 0; // The deepest that a node can be and have its parent in the reply.
 	buf_puts(out, ",\"nodes\":[");
 	vec_each(node, &tree->nodes) {
@@ -62,14 +58,8 @@ static void write_nodes(const struct tree *tree, size_t limit, int64_t hidden, s
 			json_next(&names);
 			text_append_json(&names, tree_name(tree, node));
 		}
-		json_next(out);
-		json_number(out, "[", node->depth);
-		json_number(out, ",", places[node->name] - 1);
-		buf_puts(out, ",\"");
-		buf_puts(out, calls_kind_name(node->kind));
-		json_number(out, "\",", node->total);
-		json_number(out, ",", node->self);
-		buf_puts(out, "]");
+		json_node(out, node->depth, places[node->name] - 1, calls_kind_name(node->kind),
+			  node->total, node->self);
 	}
 	buf_printf(out, "],\"names\":[%s]", buf_text(&names));
 	json_whole(out, "hidden_nodes", hidden);
@@ -87,8 +77,7 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 		return false;
 	query->view.drop_times = query->view.drop_series = true;
 	query->keep = options.group_by ? options.group_by : "";
-	// One more, which tells where the cut falls.
-	struct store_widest widest = { (size_t)limit + 1, &options, options.no_inline };
+	struct store_widest widest = { (size_t)limit, &options, options.no_inline };
 	SCOPED(profile_release) struct profile *profile = query_merge_at_most(query, &widest, err);
 	SCOPED(tree_deinit) struct tree tree = { 0 };
 	if (!profile || !tree_init(&tree, profile, &options, 0, err))
@@ -100,7 +89,7 @@ static bool answer(struct query *query, struct server_reply *reply, struct error
 	quality_write_json_with(&tree.measure, widest.applied ? &known : NULL, out);
 	if (!gpu_table_write_json(profile, MAX_LISTED, out, err))
 		return false;
-	write_nodes(&tree, (size_t)limit, widest.hidden_nodes, out);
+	write_nodes(&tree, &widest, out);
 	buf_puts(out, "}\n");
 	return true;
 }

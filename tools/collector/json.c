@@ -31,16 +31,39 @@ void json_whole(struct buf *out, const char *key, int64_t value)
 	buf_printf(out, "%" PRId64, value);
 }
 
-void json_number(struct buf *out, const char *before, int64_t value)
+// Writes the number and then a character, so that they end at `end`. Returns where they start.
+static char *prepend(char *end, int64_t value, char after)
 {
-	char text[24], *end = text + sizeof(text), *at = end;
 	uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
-	do
-		*--at = (char)('0' + rest % 10);
-	while (rest /= 10);
+	*--end = after;
+	for (; rest >= 100; rest /= 100) {
+		unsigned two = (unsigned)(rest % 100);
+		*--end = (char)('0' + two % 10);
+		*--end = (char)('0' + two / 10);
+	}
+	*--end = (char)('0' + rest % 10);
+	if (rest >= 10)
+		*--end = (char)('0' + rest / 10);
 	if (value < 0)
-		*--at = '-';
-	buf_puts(out, before);
+		*--end = '-';
+	return end;
+}
+
+// There may be a million, so not by printf().
+void json_node(struct buf *out, uint32_t depth, uint32_t name, const char *kind, int64_t total,
+	       int64_t self)
+{
+	char text[128], *end = text + sizeof(text);
+	char *at = prepend(prepend(end, self, ']'), total, ',');
+	*--at = ',';
+	*--at = '"';
+	for (size_t i = strnlen(kind, 32); i--;)
+		*--at = kind[i];
+	*--at = '"';
+	at = prepend(prepend(at, name, ','), depth, ',');
+	*--at = '[';
+	if (depth)
+		*--at = ',';
 	buf_append(out, at, (size_t)(end - at));
 }
 

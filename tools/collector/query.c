@@ -201,7 +201,8 @@ static struct store_reading reading_of(const struct query *query)
 				       query->step,
 				       query->summaries,
 				       .check = check_reading,
-				       .context = (void *)query };
+				       .context = (void *)query,
+				       .memory = (size_t)query->collector->query_memory };
 }
 
 struct merging {

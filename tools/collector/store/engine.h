@@ -51,6 +51,7 @@ struct engine_tally {
 	int64_t last_received;
 	bool rolled; // A rollup with this digest is stored.
 	bool expiring; // Retention has begun to remove its rows, so it is not worth rolling up.
+	uint32_t sizes[2]; // For the engine's own use: of that rollup, by enum engine_part.
 };
 
 // A summary of the rows that gave `digest`. A bucket may have several: all but the one that matches
@@ -111,7 +112,8 @@ struct engine_ops {
 	// Appends, in any order, the tier's buckets that start in [from, to).
 	bool (*tally)(struct engine *engine, int tier, int64_t from, int64_t to,
 		      engine_tally_list *out, struct error *err);
-	// Visits at most one for each tally, with its digest, in any order. Only `part` is set.
+	// Visits at most one for each of tally()'s, with its digest, in any order. Only `part` is
+	// set.
 	bool (*read_rollups)(struct engine *engine, int tier, const struct engine_tally *tallies,
 			     size_t count, enum engine_part part, engine_rollup_visitor *visit,
 			     void *context, struct error *err);

@@ -42,17 +42,16 @@ static bool visit_rollup(void *context, const struct engine_rollup *row, struct 
 			level->buckets.count, sizeof(*bucket), compare_buckets);
 	if (!bucket || bucket->rolled)
 		return true;
+	if (plan->packed) {
+		bucket->rolled = true;
+		return plan->packed(plan->context, row, bucket->first, err);
+	}
 	SCOPED(rollup_deinit) struct rollup rollup = { 0 };
 	if (!rollup_init(&rollup, row, plan->part, err)) {
 		log_every(MINUTE, LOG_LEVEL_WARNING, "a rollup cannot be read: %s", err->text);
 		return true;
 	}
-	// Its times are rounded down, which must not take them out of the range.
-	vec_each(sample, &rollup.profile->samples)
-		sample->time = MAX(sample->time, bucket->first);
-	vec_each(series, &rollup.profile->series)
-		vec_each(point, &series->points)
-			point->time = MAX(point->time, bucket->first);
+	rollup_start_at(&rollup, bucket->first);
 	bucket->rolled = true;
 	return plan->rollup(plan->context, &rollup, err);
 }

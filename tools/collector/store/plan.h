@@ -13,6 +13,10 @@ struct plan {
 	enum engine_part part;
 	bool (*snapshot)(void *context, const struct engine_snapshot *row, struct error *err);
 	bool (*rollup)(void *context, struct rollup *rollup, struct error *err);
+	// If it is set, it gets the rollups instead, as they are stored. Nothing then stands in for
+	// one that is damaged. `first` is for rollup_start_at().
+	bool (*packed)(void *context, const struct engine_rollup *row, int64_t first,
+		       struct error *err);
 	void *context;
 };
 

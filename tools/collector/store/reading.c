@@ -51,7 +51,6 @@ static void job_deinit(struct job *job)
 {
 	grouping_deinit(&job->grouping);
 	linker_deinit(&job->linker);
-	adder_destroy(job->adder);
 	sums_deinit(&job->sums);
 	merge_destroy(job->merge);
 }
@@ -129,23 +128,55 @@ static bool sum_rollup(void *context, struct rollup *rollup, struct error *err)
 	return adder_add_rollup(job->adder, rollup, err);
 }
 
+static bool sum_packed(void *context, const struct engine_rollup *row, int64_t first,
+		       struct error *err)
+{
+	struct job *job = context;
+	job->store->rollups_read++;
+	return adder_add_packed(job->adder, row, first, err);
+}
+
+static bool add_up(struct job *job, struct error *err)
+{
+	job->adder = adder_create(job->reading, job->keep);
+	bool ok = plan_follow(&job->plan, err) &&
+		  adder_finish(job->adder, &job->merge, &job->sums, err);
+	adder_destroy(job->adder);
+	job->adder = NULL;
+	return ok;
+}
+
+static bool write_account(struct job *job, struct account *account, struct copier *copier,
+			  struct error *err)
+{
+	struct profile *profile = copier->to;
+	struct profile_sample sample = groups_sample(&job->sums.groups, account->group);
+	vec_each(sum, &account->sums) {
+		sample.stack = copier_stack(copier, (uint32_t)sum->key);
+		sample.count = sum->count;
+		sample.weight = sum->weight;
+		vec_push(&profile->samples, sample);
+		if (profile->samples.count % CHECK_EVERY == 0 && !check(job, err))
+			return false;
+	}
+	job->sums.settled_bytes -= vec_bytes(&account->sums);
+	account_deinit(account);
+	return true;
+}
+
 static bool write_all(struct job *job, struct profile *profile, struct error *err)
 {
-	vec_each(one, &job->sums.ledgers) {
-		const struct ledger *ledger = *one;
+	struct account *accounts = job->sums.accounts.items;
+	for (size_t at = 0; at < job->sums.accounts.count;) {
+		uint32_t ledger = accounts[at].ledger;
 		SCOPED(copier_deinit)
-		struct copier copier = copier_over(&ledger->loan.dictionary.code, profile,
-						   job->reading->view->no_inline);
-		vec_each(entry, &ledger->entries) {
-			struct profile_sample sample =
-				groups_sample(&job->sums.groups, (uint32_t)(entry->key >> 32));
-			sample.stack = copier_stack(&copier, (uint32_t)entry->key);
-			sample.count = entry->count;
-			sample.weight = entry->weight;
-			vec_push(&profile->samples, sample);
-			if (profile->samples.count % CHECK_EVERY == 0 && !check(job, err))
+		struct copier copier =
+			copier_over(&job->sums.ledgers.items[ledger].loan.dictionary.code, profile,
+				    job->reading->view->no_inline);
+		copier.distinct = job->sums.ledgers.count == 1 && !copier.no_inline;
+		for (; at < job->sums.accounts.count && accounts[at].ledger == ledger; at++)
+			if (!write_account(job, &accounts[at], &copier, err))
 				return false;
-		}
 	}
 	return check(job, err);
 }
@@ -162,6 +193,7 @@ static bool write_widest(struct job *job, struct profile *profile, struct error 
 		return false;
 	profile->samples.count = 0;
 	widest->applied = true;
+	widest->least = INT64_MAX;
 	for (uint32_t event = 0; event < profile->events.count; event++)
 		if (measure.shown[event] && measure.sampled[event] &&
 		    !widest_write(&job->sums, event, job->reading, profile, err))
@@ -183,8 +215,12 @@ static struct profile *sum(struct job *job, struct error *err)
 	plan->part = ENGINE_STACKS;
 	plan->snapshot = sum_snapshot;
 	plan->rollup = sum_rollup;
-	job->adder = adder_create(job->reading, job->keep);
-	if (!plan_follow(plan, err) || !adder_finish(job->adder, &job->merge, &job->sums, err))
+	plan->packed = sum_packed;
+	bool ok = add_up(job, err);
+	// A damaged rollup shows only after the plan has gone on. Then each is unpacked in its
+	// turn.
+	plan->packed = NULL;
+	if (!ok && (err->code != EBADMSG || job->merge || !add_up(job, err)))
 		return NULL;
 	struct profile *profile = merge_target(job->merge);
 	if (job->sums.ledgers.count > MAX_LEDGERS) {

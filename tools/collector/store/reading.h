@@ -10,13 +10,14 @@
 
 // Asks for no more than a flame graph shows. Counts of samples are then right only for each group.
 struct store_widest {
-	size_t max_nodes; // At least 1.
+	size_t max_nodes; // At least 1, with the root. Nodes of equal width go or stay together.
 	const struct output_options *shown; // Which events are wanted; NULL for all.
 	bool no_inline;
 
 	// If anything may have been left out, `applied` is set, and so are the figures that the
 	// result cannot tell.
 	bool applied;
+	int64_t least; // Only groups may be no wider than this, and still be in the result.
 	int64_t hidden_nodes, cut_weight, unnamed_weight;
 };
 
@@ -29,6 +30,7 @@ struct store_reading {
 	// Called after each bounded piece of work, with the memory in use. False ends the query.
 	bool (*check)(void *context, size_t bytes, struct error *err);
 	void *context;
+	size_t memory; // Past which check() fails, or 0. Less work is put off if it is small.
 };
 
 // The snapshots, merged through the view. NULL means *err is set.

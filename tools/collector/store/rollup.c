@@ -89,3 +89,12 @@ void rollup_deinit(struct rollup *rollup)
 	vec_free(&rollup->sections);
 	buf_deinit(&rollup->plain);
 }
+
+void rollup_start_at(struct rollup *rollup, int64_t first)
+{
+	vec_each(sample, &rollup->profile->samples)
+		sample->time = MAX(sample->time, first);
+	vec_each(series, &rollup->profile->series)
+		vec_each(point, &series->points)
+			point->time = MAX(point->time, first);
+}

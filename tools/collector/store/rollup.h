@@ -35,6 +35,9 @@ bool rollup_init(struct rollup *rollup, const struct engine_rollup *row, enum en
 		 struct error *err);
 void rollup_deinit(struct rollup *rollup);
 
+// Its times are rounded down, which must not take them before its first snapshot, out of a range.
+void rollup_start_at(struct rollup *rollup, int64_t first);
+
 // Reads the entry after *entry, which starts as all zeros. Its key is a stack's number.
 static inline bool rollup_next(struct rollup_section *section, struct sum *entry)
 {

@@ -43,6 +43,8 @@ void summary_add_series(summary_list *list, int64_t step, const struct profile *
 		double value = point.value;
 		struct summary one = { time, point.time, value, value, value, value, 1 };
 		if (detailed) {
+			// Its time was rounded down, perhaps to before the last reading of another.
+			one.latest = MAX(point.time, profile->start);
 			one.count = (uint64_t)fmin(fmax(series[1].points.items[i].value, 1), 1e15);
 			one.sum *= (double)one.count;
 			one.min = series[2].points.items[i].value;

@@ -1,187 +1,122 @@
 #include "tools/collector/store/sums.h"
 
-#define MAX_HELD (32 * MIB)
+#define LEAST_BATCH 4 // Samples.
+#define LEAST_BLOCK (64 * KIB)
+#define MOST_BLOCK (16 * MIB)
 
-struct held_section {
-	struct rollup_section section;
-	uint32_t group;
-};
+static void free_blocks(struct sums *sums)
+{
+	vec_each(block, &sums->blocks)
+		buf_deinit(block);
+	vec_free(&sums->blocks);
+}
 
 void sums_deinit(struct sums *sums)
 {
-	vec_each(ledger, &sums->ledgers) {
-		vec_free(&(*ledger)->firsts);
-		map_deinit(&(*ledger)->places);
-		vec_free(&(*ledger)->entries);
-		loan_return(&(*ledger)->loan);
-		free(*ledger);
-	}
+	vec_each(ledger, &sums->ledgers)
+		loan_return(&ledger->loan);
 	vec_free(&sums->ledgers);
+	vec_each(account, &sums->accounts)
+		account_deinit(account);
+	vec_free(&sums->accounts);
+	map_deinit(&sums->places);
 	groups_deinit(&sums->groups);
-	vec_free(&sums->held);
-	arena_deinit(&sums->held_entries);
+	free_blocks(sums);
+	*sums = (struct sums){ 0 };
 }
 
 size_t sums_bytes(const struct sums *sums)
 {
-	size_t bytes = groups_bytes(&sums->groups);
-	vec_each(one, &sums->ledgers) {
-		const struct ledger *ledger = *one;
-		bytes += (ledger->firsts.count + ledger->entries.count) * sizeof(struct sum) +
-			 map_bytes(&ledger->places) +
-			 (one == sums->ledgers.items ? 0 : ledger->loan.bytes);
-	}
+	size_t bytes = groups_bytes(&sums->groups) + vec_bytes(&sums->accounts) +
+		       map_bytes(&sums->places) + sums->settled_bytes + sums->waiting_bytes;
+	for (size_t i = 1; i < sums->ledgers.count; i++)
+		bytes += sums->ledgers.items[i].loan.bytes;
 	return bytes;
 }
 
-struct ledger *sums_ledger(struct sums *sums, int64_t dictionary)
+// For adding to.
+static struct account *account_for(struct sums *sums, int64_t dictionary, uint32_t group)
 {
-	vec_each(ledger, &sums->ledgers)
-		if ((*ledger)->dictionary == dictionary)
-			return *ledger;
-	struct ledger *ledger = mem_zeroed(1, sizeof(*ledger));
-	ledger->dictionary = dictionary;
-	vec_push(&sums->ledgers, ledger);
-	return ledger;
-}
-
-static struct sum *other_sum(struct ledger *ledger, uint64_t key)
-{
-	size_t place = map_get(&ledger->places, key);
+	uint32_t ledger = 0;
+	while (ledger < sums->ledgers.count && sums->ledgers.items[ledger].dictionary != dictionary)
+		ledger++;
+	if (ledger == sums->ledgers.count)
+		vec_push(&sums->ledgers, (struct ledger){ dictionary });
+	uint64_t key = (uint64_t)ledger << 32 | group;
+	size_t place = map_get(&sums->places, key);
 	if (!place) {
-		vec_push(&ledger->entries, (struct sum){ key });
-		map_put(&ledger->places, key, place = ledger->entries.count);
+		vec_push(&sums->accounts, (struct account){ ledger, group });
+		map_put(&sums->places, key, place = sums->accounts.count);
 	}
-	return &ledger->entries.items[place - 1];
+	sums->accounts.items[place - 1].settled = false;
+	return &sums->accounts.items[place - 1];
 }
 
-// Not by realloc(), which would break up its huge pages.
-static void grow(sum_list *firsts, uint32_t number)
+// Returns room for its data. Unlike an arena's, the blocks come to be large enough for huge pages.
+static void *add_batch(struct sums *sums, struct account *account, struct batch batch)
 {
-	SCOPED(mem_release) struct sum *old = firsts->items;
-	firsts->capacity = 2 * ((size_t)number + 1);
-	firsts->items = mem_zeroed(firsts->capacity, sizeof(*old));
-	if (old)
-		memcpy(firsts->items, old, firsts->count * sizeof(*old));
-}
-
-void ledger_add_waiting(struct ledger *ledger)
-{
-	sum_list *firsts = &ledger->firsts;
-	for (const struct sum *more = ledger->waiting;
-	     more < ledger->waiting + ledger->waiting_count; more++) {
-		uint32_t number = MIN((uint32_t)more->key, DICTIONARY_MAX_ROWS);
-		uint64_t owner = (more->key >> 32) + 1;
-		if (number >= firsts->capacity)
-			grow(firsts, number);
-		firsts->count = MAX(firsts->count, number + 1);
-		struct sum *sum = &firsts->items[number];
-		sum->key = sum->key ? sum->key : owner;
-		sum_add(sum->key == owner ? sum : other_sum(ledger, more->key), more->count,
-			more->weight);
+	size_t size = (batch.size + 3) & ~(size_t)3;
+	struct buf *block = sums->blocks.count ? &sums->blocks.items[sums->blocks.count - 1] : NULL;
+	if (!block || size > block->capacity - block->size) {
+		size_t room = MAX(size, MIN(MAX(4 * sums->waiting_bytes, LEAST_BLOCK), MOST_BLOCK));
+		vec_push(&sums->blocks,
+			 (struct buf){ .data = mem_resize(NULL, room, 1), .capacity = room });
+		block = &sums->blocks.items[sums->blocks.count - 1];
 	}
-	ledger->waiting_count = 0;
+	void *data = block->data + block->size;
+	block->size += size;
+	batch.data = data;
+	vec_push(&account->batches, batch);
+	sums->waiting_bytes += sizeof(batch) + size;
+	return data;
 }
 
-static int compare_held(const void *left, const void *right)
+void sums_add_samples(struct sums *sums, uint32_t group, int64_t dictionary,
+		      const struct profile_sample *samples, size_t count, bool uncounted)
 {
-	const struct held_section *a = left, *b = right;
-	return COMPARE(a->group, b->group);
-}
-
-static void add_section(struct ledger *ledger, uint64_t group, struct rollup_section section)
-{
-	struct sum run[ARRAY_SIZE(ledger->waiting)], entry = { 0 };
-	for (size_t count = ARRAY_SIZE(run); count == ARRAY_SIZE(run);) {
-		sum_list firsts = ledger->firsts;
-		for (count = 0; count < ARRAY_SIZE(run) && rollup_next(&section, &entry); count++) {
-			run[count] = entry;
-			if (entry.key < firsts.count)
-				__builtin_prefetch(&firsts.items[entry.key], 1);
+	struct account *account = account_for(sums, dictionary, group);
+	for (const struct profile_sample *at = samples, *end = at + count; at < end;) {
+		size_t alike = 0;
+		while (!uncounted && at + alike < end && at[alike].count == 1 &&
+		       at[alike].weight == at->weight)
+			alike++;
+		if (alike < LEAST_BATCH) {
+			vec_push(&account->sums,
+				 (struct sum){ at->stack, uncounted ? 0 : at->count, at->weight });
+			sums->waiting_bytes += sizeof(struct sum);
+			at++;
+			continue;
 		}
-		for (const struct sum *more = run; more < run + count; more++) {
-			if (more->key < firsts.count && firsts.items[more->key].key == group + 1) {
-				sum_add(&firsts.items[more->key], more->count, more->weight);
-			} else {
-				sums_add(ledger, group << 32 | more->key, more->count,
-					 more->weight);
-				firsts = ledger->firsts;
-			}
-		}
+		uint32_t *numbers =
+			add_batch(sums, account,
+				  (struct batch){ NULL, alike * sizeof(*numbers), at->weight });
+		while (alike--)
+			*numbers++ = at++->stack;
 	}
-}
-
-// A group's sections have much the same stacks, whose sums then stay in the cache.
-void sums_settle(struct sums *sums)
-{
-	vec_sort(&sums->held, compare_held);
-	vec_each(held, &sums->held)
-		add_section(sums_ledger(sums, held->section.dictionary), held->group,
-			    held->section);
-	sums->held.count = 0;
-	arena_deinit(&sums->held_entries);
-	vec_each(ledger, &sums->ledgers)
-		ledger_add_waiting(*ledger);
-}
-
-static void absorb_ledger(struct ledger *to, struct ledger *from, const uint32_t *groups)
-{
-	bool moves = !to->firsts.count;
-	for (size_t number = 0; number < from->firsts.count; number++) {
-		struct sum *sum = &from->firsts.items[number];
-		if (sum->key && moves)
-			sum->key = groups[sum->key - 1] + UINT64_C(1);
-		else if (sum->key)
-			sums_add(to, (uint64_t)groups[sum->key - 1] << 32 | number, sum->count,
-				 sum->weight);
-	}
-	if (moves)
-		to->firsts = from->firsts;
-	else
-		vec_free(&from->firsts);
-	from->firsts = (sum_list){ 0 };
-	vec_each(sum, &from->entries)
-		sums_add(to, (uint64_t)groups[sum->key >> 32] << 32 | (uint32_t)sum->key,
-			 sum->count, sum->weight);
-	ledger_add_waiting(to);
-	vec_free(&from->entries);
-	map_deinit(&from->places);
-}
-
-void sums_absorb(struct sums *sums, struct sums *other, const uint32_t *groups)
-{
-	vec_each(ledger, &other->ledgers)
-		absorb_ledger(sums_ledger(sums, (*ledger)->dictionary), *ledger, groups);
 }
 
 void sums_add_section(struct sums *sums, uint32_t group, struct rollup_section section)
 {
-	section.entries.data = (const uint8_t *)arena_copy(
-		&sums->held_entries, section.entries.data, section.entries.size);
-	vec_push(&sums->held, (struct held_section){ section, group });
-	if (sums->held_entries.bytes + sums->held.count * sizeof(struct held_section) > MAX_HELD)
-		sums_settle(sums);
+	struct account *account = account_for(sums, section.dictionary, group);
+	struct batch batch = { NULL, section.entries.size, section.each, true };
+	if (batch.size)
+		memcpy(add_batch(sums, account, batch), section.entries.data, batch.size);
 }
 
-// Returns the highest number.
-static uint32_t list_entries(struct ledger *ledger)
+void sums_absorb(struct sums *sums, struct sums *other, const uint32_t *groups)
 {
-	sum_list all = ledger->firsts;
-	all.count = 0;
-	for (size_t number = 0; number < ledger->firsts.count; number++) {
-		struct sum sum = all.items[number];
-		if (sum.key)
-			all.items[all.count++] =
-				(struct sum){ (sum.key - 1) << 32 | number, sum.count, sum.weight };
-	}
-	uint32_t highest = all.count ? (uint32_t)all.items[all.count - 1].key : 0;
-	vec_each(entry, &ledger->entries)
-		vec_push(&all, *entry);
-	vec_free(&ledger->entries);
-	map_deinit(&ledger->places);
-	ledger->entries = all;
-	ledger->firsts = (sum_list){ 0 };
-	return highest;
+	vec_each(account, &other->accounts)
+		account_absorb(account_for(sums, other->ledgers.items[account->ledger].dictionary,
+					   groups[account->group]),
+			       account);
+}
+
+void sums_note_settled(struct sums *sums)
+{
+	free_blocks(sums);
+	sums->settled_bytes = sums->waiting_bytes = 0;
+	vec_each(account, &sums->accounts)
+		sums->settled_bytes += vec_bytes(&account->sums);
 }
 
 static void set_periods(const struct groups *groups, struct profile *profile)
@@ -195,25 +130,48 @@ static void set_periods(const struct groups *groups, struct profile *profile)
 	}
 }
 
+static int compare_accounts(const void *left, const void *right)
+{
+	const struct account *a = left, *b = right;
+	return a->ledger != b->ledger ? COMPARE(a->ledger, b->ledger) : COMPARE(a->group, b->group);
+}
+
+static void find_stacks(struct account *account, const struct loan *loan, struct profile *profile)
+{
+	vec_each(sum, &account->sums) {
+		uint32_t stack = loan_stack(loan, sum->key);
+		if (sum->key && !stack)
+			profile_add_loss(profile, STORE_LOST_STACKS, sum->count);
+		sum->key = stack;
+	}
+}
+
 bool sums_close(struct sums *sums, struct library *library, const struct store_reading *reading,
 		struct profile *profile, struct error *err)
 {
-	sums_settle(sums);
 	set_periods(&sums->groups, profile);
-	vec_each(one, &sums->ledgers) {
-		struct ledger *ledger = *one;
-		uint32_t highest = list_entries(ledger);
+	map_deinit(&sums->places);
+	vec_sort(&sums->accounts, compare_accounts);
+	struct account *accounts = sums->accounts.items;
+	for (size_t first = 0, end = 0; first < sums->accounts.count;) {
+		uint32_t highest = 0;
+		while (end < sums->accounts.count &&
+		       accounts[end].ledger == accounts[first].ledger) {
+			highest = MAX(highest, accounts[end].highest);
+			end++;
+		}
+		struct ledger *ledger = &sums->ledgers.items[accounts[first].ledger];
 		if (!library_borrow(library, ledger->dictionary, highest, &ledger->loan, err) ||
 		    !reading->check(reading->context, sums_bytes(sums), err))
 			return false;
-		vec_each(entry, &ledger->entries) {
-			uint32_t number = (uint32_t)entry->key;
-			uint32_t stack = loan_stack(&ledger->loan, number);
-			if (number && !stack)
-				profile_add_loss(profile, STORE_LOST_STACKS, entry->count);
-			entry->key = entry->key - number + stack;
-		}
-		sum_list_sort(&ledger->entries, (uint64_t)UINT32_MAX << 32);
+		for (; first < end; first++)
+			find_stacks(&accounts[first], &ledger->loan, profile);
 	}
 	return true;
+}
+
+const struct account *sums_find(const struct sums *sums, uint32_t ledger, uint32_t group)
+{
+	return bsearch(&(struct account){ ledger, group }, sums->accounts.items,
+		       sums->accounts.count, sizeof(struct account), compare_accounts);
 }

@@ -7,9 +7,8 @@ struct twigs twigs_over(const struct sums *sums)
 	struct twigs twigs = { sums,
 			       .places = mem_zeroed(sums->ledgers.count, sizeof(uint32_t *)) };
 	for (size_t i = 0; i < sums->ledgers.count; i++)
-		twigs.places[i] =
-			mem_zeroed(sums->ledgers.items[i]->loan.dictionary.code.stacks.count,
-				   sizeof(uint32_t));
+		twigs.places[i] = mem_zeroed(
+			sums->ledgers.items[i].loan.dictionary.code.stacks.count, sizeof(uint32_t));
 	return twigs;
 }
 
@@ -22,36 +21,27 @@ void twigs_deinit(struct twigs *twigs)
 	vec_free(&twigs->pending);
 }
 
-// The position of the first entry that is not of an earlier group.
-static size_t seek(const sum_list *entries, uint64_t group)
+size_t twigs_bytes(const struct twigs *twigs)
 {
-	size_t low = 0, high = entries->count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (entries->items[middle].key >> 32 < group)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	size_t bytes = vec_bytes(&twigs->all);
+	vec_each(ledger, &twigs->sums->ledgers)
+		bytes += ledger->loan.dictionary.code.stacks.count * sizeof(**twigs->places);
+	return bytes;
 }
 
 // Until the twigs are linked, `next` is the parent and `total` a twig's own weight.
 static uint32_t twig_for(struct twigs *twigs, uint32_t ledger, uint32_t stack)
 {
-	const struct dictionary *dictionary = &twigs->sums->ledgers.items[ledger]->loan.dictionary;
+	const struct dictionary *dictionary = &twigs->sums->ledgers.items[ledger].loan.dictionary;
 	const struct profile_stack *stacks = dictionary->code.stacks.items;
 	uint32_t *places = twigs->places[ledger];
-	for (; places[stack] <= twigs->earlier; stack = stacks[stack].parent) {
-		__builtin_prefetch(&dictionary->looks.items[stacks[stack].frame]);
+	for (; places[stack] <= twigs->earlier; stack = stacks[stack].parent)
 		vec_push(&twigs->pending, stack);
-	}
 	uint32_t twig = places[stack] - twigs->earlier;
 	while (twigs->pending.count) {
 		stack = twigs->pending.items[--twigs->pending.count];
-		uint32_t frame = stacks[stack].frame;
-		vec_push(&twigs->all, (struct twig){ 0, dictionary->looks.items[frame], frame,
-						     ledger, .next = twig });
+		vec_push(&twigs->all,
+			 (struct twig){ 0, stacks[stack].frame, ledger, .next = twig });
 		twig = (uint32_t)twigs->all.count - 1;
 		places[stack] = twigs->earlier + twig;
 	}
@@ -60,15 +50,17 @@ static uint32_t twig_for(struct twigs *twigs, uint32_t ledger, uint32_t stack)
 
 static void grow_in(struct twigs *twigs, uint32_t at, uint32_t group, bool wanted)
 {
-	const struct ledger *ledger = twigs->sums->ledgers.items[at];
-	const struct dictionary *dictionary = &ledger->loan.dictionary;
-	const struct sum *entries = ledger->entries.items;
-	size_t first = seek(&ledger->entries, group), end = seek(&ledger->entries, group + 1ULL);
-	if (wanted && first < end) {
+	const struct dictionary *dictionary = &twigs->sums->ledgers.items[at].loan.dictionary;
+	const struct account *account = sums_find(twigs->sums, at, group);
+	if (!account)
+		return;
+	const struct sum *entries = account->sums.items;
+	size_t end = account->sums.count;
+	if (wanted) {
 		twigs->places[at][0] = twigs->earlier + (uint32_t)twigs->all.count;
 		vec_push(&twigs->all, (struct twig){ 0 });
 	}
-	for (size_t i = first; i < end; i++) {
+	for (size_t i = 0; i < end; i++) {
 		uint32_t stack = (uint32_t)entries[i].key;
 		uint32_t later = (uint32_t)entries[MIN(i + AHEAD, end - 1)].key;
 		__builtin_prefetch(&dictionary->stack_looks.items[later]);

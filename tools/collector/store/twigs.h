@@ -6,7 +6,6 @@
 // A stack of one dictionary, or the root of those. Twig 0 is none.
 struct twig {
 	int64_t total;
-	uint64_t look;
 	uint32_t frame, ledger;
 	uint32_t child, next; // Its first callee, and its next sibling.
 };
@@ -23,8 +22,15 @@ struct twigs {
 	VEC(uint32_t) pending;
 };
 
+// Of any twig but a root.
+static inline const uint64_t *twigs_look(const struct twigs *twigs, const struct twig *twig)
+{
+	return &twigs->sums->ledgers.items[twig->ledger].loan.dictionary.looks.items[twig->frame];
+}
+
 struct twigs twigs_over(const struct sums *sums); // Which are closed.
 void twigs_deinit(struct twigs *twigs);
+size_t twigs_bytes(const struct twigs *twigs);
 
 // Replaces the tree with that of another group. Unless it is `wanted`, only the weights of cut and
 // unnamed stacks are added to. False if all groups together have had 4 billion twigs.

@@ -2,8 +2,6 @@
 // the widest branch that is known is opened next, until there are enough.
 #include "tools/collector/views/branches.h"
 
-#include <inttypes.h>
-
 #include "base/text.h"
 #include "tools/collector/json.h"
 
@@ -164,10 +162,9 @@ static void write_branches(const struct growth *g, struct buf *out)
 			hidden += branch->total != 0;
 			continue;
 		}
-		json_next(out);
-		buf_printf(out, "[%u,%" PRIu32 ",\"%s\",%" PRId64 ",%" PRId64 "]", branch->depth,
-			   strtab_add(&names, branch->name, strlen(branch->name)),
-			   calls_kind_name(branch->kind), branch->total, branch->self);
+		json_node(out, branch->depth,
+			  strtab_add(&names, branch->name, strlen(branch->name)),
+			  calls_kind_name(branch->kind), branch->total, branch->self);
 		for (uint32_t i = branch->child_count; i--;)
 			vec_push(&pending, branch->children + i);
 	}

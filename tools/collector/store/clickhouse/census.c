@@ -162,7 +162,9 @@ static void publish(struct clickhouse *ch, const struct census *census)
 	status->snapshots = status->named;
 	status->bytes = census->bytes;
 	status->first = status->last = 0;
+	ch->counted.count = 0;
 	vec_each(slot, &census->slots) {
+		vec_push(&ch->counted, *slot);
 		status->snapshots += slot->snapshots;
 		widen(status, slot->first, slot->last);
 	}
@@ -186,4 +188,32 @@ bool clickhouse_take_census(struct clickhouse *ch, struct error *err)
 	ch->chunk_bytes = census.chunk_bytes;
 	ch->named_stamp = census.named_stamp;
 	return true;
+}
+
+// How many snapshots each slot had at the last census, if they had all ended by then.
+static struct map slots_ended_by(struct clickhouse *ch, int64_t time)
+{
+	struct map sizes = { 0 };
+	HOLDING(&ch->status_lock);
+	vec_each(slot, &ch->counted)
+		if (slot->examined && slot->last < time)
+			map_put(&sizes, (uint64_t)slot->id, (uint64_t)slot->examined);
+	return sizes;
+}
+
+// Any collector may have added to any slot since the census, so their rows are counted again.
+char *clickhouse_slots_reaching(struct clickhouse *ch, int64_t since, struct error *err)
+{
+	SCOPED(map_deinit) struct map ended = slots_ended_by(ch, since);
+	SCOPED(census_deinit) struct census now = { 0 };
+	if (ended.count && !list_partitions(ch, &now, err))
+		return NULL;
+	SCOPED(number_list_deinit) number_list ids = { 0 };
+	vec_each(slot, &now.slots)
+		if (map_get(&ended, (uint64_t)slot->id) != (uint64_t)slot->snapshots)
+			vec_push(&ids, slot->id);
+	if (!ended.count || ids.count > PAGE_ROWS)
+		return mem_string("1");
+	SCOPED(mem_release) char *set = ids.count ? sql_set(&ids) : NULL;
+	return set ? mem_printf("slot IN %s", set) : mem_string("0");
 }

@@ -98,6 +98,7 @@ static void close_engine(struct engine *engine)
 	link_destroy(ch->setup);
 	fd_release(&ch->stop);
 	vec_free(&ch->slots);
+	vec_free(&ch->counted);
 	map_deinit(&ch->open_dictionaries);
 	free(ch->on_cluster);
 	free(ch);

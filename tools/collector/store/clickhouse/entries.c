@@ -94,20 +94,26 @@ static bool walk_stretch(struct walk *walk, int64_t first, int64_t last, struct 
 	return true;
 }
 
-// With LIMIT, old servers would sort the whole rest of the range for each page.
-static bool walk_range(struct walk *walk, int64_t from, int64_t to, struct error *err)
+// Rows that start before `since` are wanted only if they end after it. With LIMIT, old servers
+// would sort the whole rest of the range for each page.
+static bool walk_range(struct walk *walk, int64_t from, int64_t since, int64_t to,
+		       struct error *err)
 {
 	from = MAX(from, 0);
 	if (to <= from)
 		return true;
 	if (to - from <= SHORT_RANGE)
 		return walk_stretch(walk, from, to - 1, err);
+	SCOPED(mem_release) char *slots = NULL;
+	if (from < since && !walk->with_named &&
+	    !(slots = clickhouse_slots_reaching(walk->ch, since, err)))
+		return false;
 	SCOPED(rows_deinit) struct rows minutes = { 0 };
 	SCOPED(mem_release) char *rows = walked_rows(walk, "start_ns", from, to - 1);
 	if (!link_select(walk->ch->link, &minutes, err,
-			 "SELECT min(start_ns) AS earliest, max(start_ns), count() FROM %s"
+			 "SELECT min(start_ns) AS earliest, max(start_ns), count() FROM %s%s%s"
 			 " GROUP BY intDiv(start_ns, %" PRId64 ") ORDER BY earliest",
-			 rows, MINUTE))
+			 rows, slots ? " AND " : "", slots ? slots : "", MINUTE))
 		return false;
 	int64_t first = 0;
 	for (uint64_t count = 0; rows_more(&minutes);) {
@@ -155,7 +161,7 @@ bool clickhouse_list(struct engine *engine, enum profile_kind kind, int64_t sinc
 				     list_one },
 				   visit,
 				   context };
-	return walk_range(&listing.walk, 0, until, err);
+	return walk_range(&listing.walk, 0, since, until, err);
 }
 
 struct wanted {
@@ -301,7 +307,7 @@ bool clickhouse_scan(struct engine *engine, const struct engine_scan *scan,
 	char *condition = mem_printf("kind = %d AND %s%s%s", PROFILE_REGULAR, overlaps,
 				     set ? " AND source IN " : "", set ? set : "");
 	sifting.reading.walk.condition = condition;
-	bool ok = walk_range(&sifting.reading.walk, scan->from, scan->to, err) &&
+	bool ok = walk_range(&sifting.reading.walk, scan->from, scan->since, scan->to, err) &&
 		  visit_page(&sifting.reading, err);
 	reading_deinit(&sifting.reading);
 	map_deinit(&sifting.sources);

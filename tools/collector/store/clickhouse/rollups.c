@@ -64,17 +64,26 @@ static int64_t read_horizon(struct clickhouse *ch)
 	return ch->horizon;
 }
 
+static uint64_t with_size(uint64_t sum, int64_t size)
+{
+	return MIN(sum + MIN((uint64_t)size, PAGE_BYTES) + 1, PAGE_BYTES);
+}
+
+// Maps each key to the sizes of its two parts, of all rows that have it. Neither is then 0.
 static bool list_rolled(struct clickhouse *ch, int tier, int64_t from, int64_t to, struct map *keys,
 			struct error *err)
 {
 	SCOPED(rows_deinit) struct rows rows = { 0 };
 	if (!link_select(ch->link, &rows, err,
-			 "SELECT source, start_ns, digest FROM rollups WHERE tier = %d"
-			 " AND start_ns >= %" PRId64 " AND start_ns < %" PRId64,
+			 "SELECT source, start_ns, digest, outline_size, stacks_size FROM rollups"
+			 " WHERE tier = %d AND start_ns >= %" PRId64 " AND start_ns < %" PRId64,
 			 tier, from, to))
 		return false;
-	while (rows_more(&rows))
-		map_put(keys, read_key(&rows), 1);
+	while (rows_more(&rows)) {
+		uint64_t key = read_key(&rows), sizes = map_get(keys, key);
+		uint64_t outline = with_size(sizes >> 32, rows_number(&rows));
+		map_put(keys, key, outline << 32 | with_size((uint32_t)sizes, rows_number(&rows)));
+	}
 	return rows_check(&rows, err);
 }
 
@@ -108,7 +117,10 @@ bool clickhouse_tally(struct engine *engine, int tier, int64_t from, int64_t to,
 		if (!rows_check(&rows, err))
 			return false;
 		tally.start = tally.first - tally.first % width;
-		tally.rolled = map_get(&rolled, key_of(&tally));
+		uint64_t sizes = map_get(&rolled, key_of(&tally));
+		tally.rolled = sizes;
+		tally.sizes[ENGINE_OUTLINE] = (uint32_t)(sizes >> 32);
+		tally.sizes[ENGINE_STACKS] = (uint32_t)sizes;
 		// An old bucket whose rows came late is still whole.
 		tally.expiring = tally.start < horizon && first_received < horizon + width;
 		vec_push(out, tally);
@@ -131,7 +143,7 @@ static const char *column_of(enum engine_part part)
 }
 
 static bool select_rollups(const struct reading *reading, const struct engine_tally *tallies,
-			   size_t count, const char *suffix, struct rows *rows, struct error *err)
+			   size_t count, struct rows *rows, struct error *err)
 {
 	SCOPED(number_list_deinit) number_list starts = { 0 }, sources = { 0 }, digests = { 0 };
 	for (size_t i = 0; i < count; i++) {
@@ -144,17 +156,16 @@ static bool select_rollups(const struct reading *reading, const struct engine_ta
 	     *in_digests = sql_set(&digests);
 	return link_select(
 		reading->ch->link, rows, err,
-		"SELECT source, start_ns, digest, received, %s%s FROM rollups PREWHERE digest IN %s"
-		" WHERE tier = %d AND start_ns IN %s AND source IN %s%s",
-		column_of(reading->part), suffix, in_digests, reading->tier, in_starts, in_sources,
-		*suffix ? "" : FOR_LARGE_ROWS);
+		"SELECT source, start_ns, digest, received, %s FROM rollups PREWHERE digest IN %s"
+		" WHERE tier = %d AND start_ns IN %s AND source IN %s" FOR_LARGE_ROWS,
+		column_of(reading->part), in_digests, reading->tier, in_starts, in_sources);
 }
 
 static bool visit_page(struct reading *reading, const struct engine_tally *tallies, size_t count,
 		       struct error *err)
 {
 	SCOPED(rows_deinit) struct rows rows = { 0 };
-	if (!select_rollups(reading, tallies, count, "", &rows, err))
+	if (!select_rollups(reading, tallies, count, &rows, err))
 		return false;
 	while (rows_more(&rows)) {
 		struct engine_rollup row = { reading->tier, .source = rows_number(&rows) };
@@ -173,35 +184,6 @@ static bool visit_page(struct reading *reading, const struct engine_tally *talli
 		map_remove(&reading->wanted, key);
 		if (!reading->visit(reading->context, &row, err))
 			return false;
-	}
-	return true;
-}
-
-// Their sizes come first, so that each page of data is bounded.
-static bool visit_batch(struct reading *reading, const struct engine_tally *tallies, size_t count,
-			struct error *err)
-{
-	SCOPED(rows_deinit) struct rows rows = { 0 };
-	SCOPED(map_deinit) struct map sizes = { 0 };
-	if (!select_rollups(reading, tallies, count, "_size", &rows, err))
-		return false;
-	while (rows_more(&rows)) {
-		uint64_t key = read_key(&rows);
-		rows_number(&rows);
-		uint64_t size = (uint64_t)rows_number(&rows);
-		map_put(&sizes, key, map_get(&sizes, key) + MIN(size, PAGE_BYTES) + 1);
-	}
-	if (!rows_check(&rows, err))
-		return false;
-	uint64_t bytes = 0;
-	for (size_t first = 0, next = 1; next <= count; next++) {
-		bytes += map_get(&sizes, key_of(&tallies[next - 1]));
-		if (!bytes || (bytes < PAGE_BYTES && next < count))
-			continue;
-		if (!visit_page(reading, tallies + first, next - first, err))
-			return false;
-		first = next;
-		bytes = 0;
 	}
 	return true;
 }
@@ -225,8 +207,12 @@ bool clickhouse_read_rollups(struct engine *engine, int tier, const struct engin
 	for (size_t i = 0; i < count; i++)
 		map_put(&reading.wanted, key_of(&sorted[i]), 1);
 	bool ok = true;
-	for (size_t at = 0; ok && at < count; at += PAGE_ROWS)
-		ok = visit_batch(&reading, sorted + at, MIN(count - at, PAGE_ROWS), err);
+	for (size_t first = 0, end = 0; ok && first < count; first = end) {
+		for (int64_t bytes = 0; end < MIN(count, first + PAGE_ROWS) && bytes < PAGE_BYTES;
+		     end++)
+			bytes += sorted[end].sizes[part];
+		ok = visit_page(&reading, sorted + first, end - first, err);
+	}
 	map_deinit(&reading.wanted);
 	return ok;
 }

@@ -48,6 +48,7 @@ struct clickhouse {
 
 	pthread_mutex_t status_lock; // Guards the rest, and is never held across a statement.
 	struct store_status status;
+	slot_list counted; // As they were at the last census.
 	int64_t horizon; // Retention has removed rows that came before this; or 0.
 };
 
@@ -145,6 +146,9 @@ bool clickhouse_remove_named(struct engine *engine, const char *name, struct err
 // census.c. The slot_ functions need the census lock.
 
 bool clickhouse_take_census(struct clickhouse *ch, struct error *err);
+// A condition that leaves out slots whose regular snapshots all ended before `since`, or "1". The
+// caller frees it. NULL means *err is set.
+char *clickhouse_slots_reaching(struct clickhouse *ch, int64_t since, struct error *err);
 int64_t slot_width(const struct clickhouse *ch);
 int64_t slot_for_arrival(const struct clickhouse *ch, int64_t now);
 int64_t slot_for_rollup(const struct clickhouse *ch, int64_t received);
