@@ -67,6 +67,21 @@ static void add_frames(struct folder *f, const struct resolved *resolved)
 	site->stack = 0;
 }
 
+struct site *frames_share_site(struct sites *sites, uint64_t offset, struct site *site)
+{
+	uint32_t name = site->frames[0].name;
+	if (site->count > 1 || (site->flags & SITE_PROVISIONAL) ||
+	    (!name && !site->entry_distance) || sites_find(sites, offset) != site)
+		return site;
+	// The first of its kind is entered under a hash too, so that it is forgotten with the rest.
+	uint64_t kind[] = { name, name ? 0 : site->address - site->entry_distance, site->flags,
+			    (uintptr_t)site->rule };
+	uint64_t key = hash_bytes(kind, sizeof(kind));
+	struct site *first = sites_find(sites, key);
+	map_put_pointer(&sites->by_offset, first ? offset : key, first ? first : site);
+	return first ? first : site;
+}
+
 static uint32_t push_unmapped(struct profile *profile, uint32_t parent)
 {
 	struct profile_module module = { profile_string(profile, "[unknown]") };

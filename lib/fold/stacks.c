@@ -72,7 +72,10 @@ static struct witness witness_of(const struct folder *f, const struct process *p
 static struct site *look_up(struct walk *w, struct mapping *mapping, uint64_t offset)
 {
 	struct witness witness = witness_of(w->f, w->process, mapping);
-	return modules_look_up(w->f->modules, &mapping->binding, &witness, offset, w->want_rule);
+	struct binding *binding = &mapping->binding;
+	struct site *site = modules_look_up(w->f->modules, binding, &witness, offset, w->want_rule);
+	return w->f->options.names_only ? frames_share_site(&binding->module->sites, offset, site)
+					: site;
 }
 
 bool stacks_find_symbol(struct runtime_host *host, struct process *process, struct mapping *mapping,

@@ -158,6 +158,9 @@ bool stacks_find_symbol(struct runtime_host *host, struct process *process, stru
 // frames.c: the stack of `count` resolved addresses, innermost first.
 uint32_t frames_stack(struct folder *f, const struct resolved *resolved, size_t count,
 		      bool truncated);
+// With names_only: puts a site that reads and unwinds the same, if there is one, in the place of
+// this new one. The few that are left stay in the processor's cache.
+struct site *frames_share_site(struct sites *sites, uint64_t offset, struct site *site);
 uint32_t frames_marker(struct folder *f, uint32_t parent, const char *name);
 
 static inline int64_t folder_unix_time(const struct folder *f, int64_t time)

@@ -1,10 +1,12 @@
 """Folded text has a short cut of its own from perf.data, and its lines are in order of bytes."""
 
 import itertools
+import os
 import random
+import subprocess
 
-from support.perfdata import Program, Recording
-from support.programs import perfsnap
+from support.perfdata import KERNEL, Program, Recording
+from support.programs import CLI, perfsnap, running
 
 P, Q = 5_000_001, 5_000_002  # Above any real pid.
 
@@ -32,3 +34,16 @@ def test_a_recording_gives_the_same_text_as_its_snapshot(tmp_path, spinners):
         direct = perfsnap("convert", path, *flags).stdout
         assert "main;hot_a " in direct
         assert direct == perfsnap("convert", snapshot, *flags).stdout
+
+
+def test_a_recording_that_is_cut_short_while_it_is_read_gives_an_error(tmp_path):
+    r = Recording()
+    for _ in range(2):
+        r.sample(P, 0xFFFFFFFF81000104, mode=KERNEL)
+    path, symbols = r.write(tmp_path / "perf.data"), tmp_path / "kallsyms"
+    os.mkfifo(symbols)  # It is opened for the first sample.
+    with running(CLI, "convert", path, "--kallsyms", symbols, stderr=subprocess.PIPE) as child:
+        with symbols.open("w"):
+            os.truncate(path, 0)
+        assert b"was cut short" in child.communicate()[1]
+        assert child.returncode == 1

@@ -1,6 +1,8 @@
 #include "tools/cli/convert.h"
 
 #include <errno.h>
+#include <malloc.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/huge_pages.h"
@@ -13,6 +15,8 @@
 	"Merges the inputs and writes them in another format. An INPUT is perf.data, a " \
 	"snapshot,\n"                                                                    \
 	"pprof or folded text; a folder of those; or - for standard input."
+
+#define HEAP_STEP (128 << 20)
 
 struct conversion {
 	const struct flags *flags;
@@ -61,6 +65,19 @@ static bool check_path(const char *flag, const char *path, bool folder)
 	return false;
 }
 
+// Folding looks things up all over a heap of small blocks, as well as in large ones. So the heap
+// grows by one long step, which takes no memory until it is used.
+static void use_huge_pages(void)
+{
+	huge_pages_want();
+	mallopt(M_TOP_PAD, HEAP_STEP);
+	char *start = sbrk(0);
+	void *volatile block = malloc(MIB);
+	start -= (uintptr_t)start % (size_t)getpagesize();
+	madvise(start, (size_t)((char *)sbrk(0) - start), MADV_HUGEPAGE);
+	free(block);
+}
+
 int convert_command(int argc, char **argv)
 {
 	SCOPED(flags_deinit) struct flags flags;
@@ -85,6 +102,6 @@ int convert_command(int argc, char **argv)
 		return EXIT_FAILURE;
 	fold.no_inline = flags.output.no_inline;
 	fold.names_only = strcmp(flags.format->name, "folded") == 0 && !flags_filter(&flags);
-	huge_pages_want();
+	use_huge_pages();
 	return convert_inputs(&flags, &options, &fold) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

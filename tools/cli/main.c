@@ -59,11 +59,23 @@ static int dispatch(int argc, char **argv)
 	return EXIT_USAGE;
 }
 
+// Recordings and binaries are mapped, and this is how a read of one fails.
+static void on_bus_error(int number)
+{
+	static const char message[] =
+		"perfsnap: a recording or a binary was cut short, or its disk "
+		"failed, while it was being read; try again\n";
+	(void)number;
+	(void)!write(STDERR_FILENO, message, sizeof(message) - 1);
+	_exit(EXIT_FAILURE);
+}
+
 int main(int argc, char **argv)
 {
 	// Both become errors of the write, which can then clean up.
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
+	signal(SIGBUS, on_bus_error);
 	int status = dispatch(argc, argv);
 	if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE) {
 		log_error("write standard output: %m");
