@@ -48,7 +48,8 @@ struct diff;
 
 NEVER_NULL struct diff *diff_create(const struct diff_options *options);
 void diff_destroy(struct diff *diff); // Accepts NULL.
-size_t diff_bytes(const struct diff *diff); // Of memory, with what diff_conclude() will need.
+size_t diff_bytes(const struct diff *diff); // Of memory, with what adding a slice needs at its end.
+size_t diff_bytes_to_conclude(const struct diff *diff); // The most that it will then hold.
 
 static inline void diff_release(struct diff **diff)
 {
@@ -70,6 +71,19 @@ bool diff_add_range(struct diff *diff, enum diff_side side, const struct profile
 		    struct error *err);
 bool diff_add_slice(struct diff *diff, enum diff_side side, size_t slice,
 		    const struct profile *profile, struct error *err);
+
+// Before diff_add_slice(), a slice's samples may come in runs whose stacks are kept apart.
+// `profile` has the rest of what they refer to, and a sample of each of their events.
+// diff_add_slice() then passes over its samples.
+struct diff_run {
+	const struct profile *profile, *code;
+	int64_t code_id; // What one id has had stays as it is, for as long as the diff lasts.
+	const struct profile_sample *samples;
+	size_t count;
+};
+
+bool diff_add_to_slice(struct diff *diff, enum diff_side side, size_t slice,
+		       const struct diff_run *run, struct error *err);
 
 enum diff_verdict diff_conclude(struct diff *diff);
 

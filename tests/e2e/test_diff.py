@@ -71,6 +71,14 @@ def folded(path, scale=1, **others):
     return path
 
 
+def test_a_growth_within_the_noise_still_ranks_before_its_caller(tmp_path):
+    rest = dict.fromkeys("abcde", 700)
+    before = folded(tmp_path / "before", **rest, **{"store;sum": 1000})
+    after = folded(tmp_path / "after", **rest, **{"store;sum": 1025})
+    first = diff(before, after)["functions"][0]
+    assert (first["name"], first["verdict"]) == ("sum", "same")
+
+
 def test_files_of_any_kind_and_every_format(tmp_path):
     before = folded(tmp_path / "before.folded", **{HOSTILE: 4000})
     after = folded(tmp_path / "after.folded", 3, **{HOSTILE: 6000})
@@ -215,3 +223,17 @@ def test_a_steady_fleet_passes_the_gate_in_any_format(collector):
 def test_the_route_explains_mistakes(collector, parameters, status, said):
     reply = collector.request("/api/v1/diff", **parameters)
     assert reply.status == status and said in reply.text
+
+
+def test_both_sides_count_against_the_memory_of_the_query(tmp_path):
+    """One deep stack is stored once, but each of the processes has its own nodes."""
+    deep = [f"f{n}" for n in range(500)]
+    with Collector(tmp_path, "--query-memory", "16MiB") as small:
+        for minute in 0, 24:
+            start = START + minute * MINUTE
+            crowd = [Sample(deep, start, f"p{minute}-{n}", n, n) for n in range(1, 201)]
+            small.store(Snapshot(start, start + 2 * MINUTE, crowd))
+        after = {"since": moment(24), "until": moment(48)}
+        reply = small.request("/api/v1/diff", **after)
+        assert reply.status == 422 and "--query-memory" in reply.text
+        assert small.api("diff", **after, before_select="process=p24-1")["after"]["samples"] == 200

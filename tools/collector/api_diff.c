@@ -56,21 +56,49 @@ static bool read_before_range(struct query *before, struct error *err)
 			 units_time(view->since).text, units_time(view->until).text);
 }
 
+struct slice {
+	struct diff *diff;
+	enum diff_side side;
+	size_t number;
+	struct query query;
+};
+
+static bool take_run(void *context, const struct store_run *run, struct error *err)
+{
+	struct slice *slice = context;
+	bool ok = diff_add_to_slice(slice->diff, slice->side, slice->number,
+				    &(struct diff_run){ run->profile, run->code, run->dictionary,
+							run->samples, run->count },
+				    err);
+	slice->query.held = diff_bytes(slice->diff);
+	return ok;
+}
+
+static bool check_room(const struct query *query, const struct diff *diff,
+		       const struct profile *profile, struct error *err)
+{
+	size_t bytes = MAX(diff_bytes(diff) + profile_bytes(profile), diff_bytes_to_conclude(diff));
+	return query_check(query, bytes, err);
+}
+
 static bool add_slices(struct diff *diff, enum diff_side side, const struct query *query,
 		       const int64_t *cuts, size_t count, struct error *err)
 {
 	size_t missing = 0;
 	for (size_t i = 0; i < count; i++) {
-		struct query part = *query;
-		part.view.since = i ? cuts[i] : query->view.since;
-		part.view.until = i + 1 < count ? cuts[i + 1] : query->view.until;
-		part.view.drop_times = true;
-		SCOPED(profile_release) struct profile *profile = query_merge(&part, err);
+		struct slice slice = { diff, side, i, *query };
+		struct query *part = &slice.query;
+		part->view.since = i ? cuts[i] : query->view.since;
+		part->view.until = i + 1 < count ? cuts[i + 1] : query->view.until;
+		part->view.drop_times = true;
+		part->held = diff_bytes(diff);
+		part->taker = &(struct store_taker){ take_run, &slice };
+		SCOPED(profile_release) struct profile *profile = query_merge(part, err);
 		// A slice may have no GPU readings, or no wait in the function, where others do.
 		if (!profile && err->code == ENOENT && ++missing < count)
 			continue;
 		if (!profile || !diff_add_slice(diff, side, i, profile, err) ||
-		    !query_check(query, diff_bytes(diff) + profile_bytes(profile), err))
+		    !check_room(query, diff, profile, err))
 			return false;
 	}
 	return true;
@@ -89,10 +117,12 @@ static bool add_side(struct diff *diff, enum diff_side side, const struct query 
 	const int64_t *cuts;
 	size_t count = diff_cut_range(diff, side, since, until, &cuts);
 	if (query->name || until - since <= SHORT_RANGE) {
-		SCOPED(profile_release) struct profile *profile = query_merge(query, err);
+		struct query whole = *query;
+		whole.held = diff_bytes(diff);
+		SCOPED(profile_release) struct profile *profile = query_merge(&whole, err);
 		if (profile)
 			return diff_add_range(diff, side, profile, err) &&
-			       query_check(query, diff_bytes(diff), err);
+			       check_room(query, diff, profile, err);
 		if (err->code != EFBIG)
 			return false;
 	}

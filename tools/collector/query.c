@@ -169,6 +169,12 @@ void query_serve(void *context, const struct server_request *request, struct ser
 	collector->query_time += (uint64_t)(clock_monotonic() - began);
 }
 
+static size_t memory_left(const struct query *query)
+{
+	size_t memory = (size_t)query->collector->query_memory;
+	return query->held < memory ? memory - query->held : 1;
+}
+
 bool query_check(const struct query *query, size_t bytes, struct error *err)
 {
 	const struct collector *collector = query->collector;
@@ -176,7 +182,7 @@ bool query_check(const struct query *query, size_t bytes, struct error *err)
 		return error_set(err, ECANCELED, "the collector is stopping");
 	if (server_request_abandoned(query->request))
 		return error_set(err, ECANCELED, "the client hung up");
-	if (bytes > (size_t)collector->query_memory)
+	if (bytes > memory_left(query))
 		return error_set(err, EFBIG,
 				 "the query needs more than the collector's --query-memory of "
 				 "%s; " NARROW_IT,
@@ -202,7 +208,8 @@ static struct store_reading reading_of(const struct query *query)
 				       query->summaries,
 				       .check = check_reading,
 				       .context = (void *)query,
-				       .memory = (size_t)query->collector->query_memory };
+				       .memory = memory_left(query),
+				       .taker = query->taker };
 }
 
 struct merging {

@@ -16,6 +16,7 @@ struct query {
 	const char *name; // Of the named snapshots to read instead of the regular ones, or NULL.
 	int64_t now; // Wall clock.
 	int64_t deadline; // Monotonic.
+	size_t held; // Bytes that the answer keeps, which count in every query_check().
 
 	// What the answer can do without. A long range is cheap only if both are set, since only
 	// then can it be read from rollups. The selector may be about any label either way.
@@ -27,6 +28,7 @@ struct query {
 	// For outlines: times may be rounded down to a multiple of this. 0 keeps them exact. For
 	// query_merge(), set view.drop_times and view.drop_series instead.
 	int64_t step;
+	const struct store_taker *taker; // For query_merge(), or NULL.
 	bool summaries; // For outlines: the reader knows of store/summary.h.
 };
 

@@ -10,6 +10,7 @@
 #define MAX_REPLICA_NAMES 65536 // Further ones are taken for one replica.
 #define MAX_REMARKS 20 // Of losses, of notices, and of reasons for gaps.
 #define BY_TIME SIZE_MAX
+#define AHEAD 8 // Samples, whose nodes are fetched from memory before they are needed.
 
 struct adding {
 	struct diff *diff;
@@ -19,86 +20,23 @@ struct adding {
 	const int64_t *cuts;
 	size_t slices;
 
-	struct tree tree;
-	struct grouping replica_labels;
-	uint32_t *nodes; // For each of the tree's, the diff's.
-	struct map replicas; // A thread and a label set, to one more than the replica.
-	struct map cells; // To one more than the cell.
+	struct measure measure;
+	bool wanted; // Whether it has the event that is compared.
+	struct grouping groups, replica_labels;
+	size_t first_by_slice; // Of the cells that it adds.
+	struct map *roots; // For each event: a thread and a label set, to their node and replica.
+	size_t events;
 	struct buf text;
 };
 
 static void adding_deinit(struct adding *a)
 {
-	tree_deinit(&a->tree);
+	grouping_deinit(&a->groups);
 	grouping_deinit(&a->replica_labels);
-	free(a->nodes);
-	map_deinit(&a->replicas);
-	map_deinit(&a->cells);
+	for (size_t i = 0; i < a->events; i++)
+		map_deinit(&a->roots[i]);
+	free(a->roots);
 	buf_deinit(&a->text);
-}
-
-static uint32_t text_id(struct diff *diff, const char *text)
-{
-	return strtab_add(&diff->texts, text, strlen(text));
-}
-
-uint32_t diff_child(struct diff *diff, uint32_t parent, uint32_t function)
-{
-	uint64_t key = (uint64_t)parent << 32 | function;
-	uint32_t node = (uint32_t)map_get(&diff->children, key);
-	if (!node) {
-		node = (uint32_t)diff->nodes.count;
-		vec_push(&diff->nodes,
-			 (struct diff_node){ .parent = parent, .function = function });
-		map_put(&diff->children, key, node);
-	}
-	return node;
-}
-
-// Formats differ in what they know of a frame's kind, so the name alone tells code apart.
-static uint32_t function_of(struct diff *diff, const char *name, uint8_t kind)
-{
-	uint8_t group = kind >= DIFF_PROCESS ? kind : 0;
-	uint64_t spelling = hash_bytes(name, strlen(name)) + group;
-	uint32_t function = (uint32_t)map_get(&diff->spellings, spelling);
-	if (function)
-		return function;
-	uint32_t stem = text_id(diff, group ? name : diff_names_stem(&diff->names, name));
-	uint64_t key = (uint64_t)stem << 8 | group;
-	function = (uint32_t)map_get(&diff->function_ids, key);
-	if (!function) {
-		function = (uint32_t)diff->functions.count;
-		vec_push(&diff->functions, (struct diff_function){ stem, kind, DIFF_SAME });
-		map_put(&diff->function_ids, key, function);
-	}
-	map_put(&diff->spellings, spelling, function);
-	return function;
-}
-
-static bool join_tree(struct adding *a, struct error *err)
-{
-	struct diff *diff = a->diff;
-	SCOPED(grouping_deinit) struct grouping groups = { 0 };
-	if (!grouping_init(&groups, diff->options.output.group_by, true, err))
-		return false;
-	a->nodes = mem_zeroed(a->tree.nodes.count, sizeof(*a->nodes));
-	for (size_t i = 1; i < a->tree.nodes.count; i++) {
-		const struct tree_node *node = &a->tree.nodes.items[i];
-		const char *name = tree_name(&a->tree, node);
-		bool process = node->depth <= groups.count &&
-			       strcmp(groups.keys[node->depth - 1], "process") == 0;
-		uint32_t function = function_of(diff, name, process ? DIFF_PROCESS : node->kind);
-		uint32_t parent = a->nodes[node->parent];
-		// A piece of its caller, or more of the same unnamed code, is no call.
-		bool joins = diff->nodes.items[parent].function == function &&
-			     strcmp(name, diff_name(diff, function)) != 0;
-		a->nodes[i] = joins ? parent : diff_child(diff, parent, function);
-	}
-	return diff->nodes.count <= TREE_MAX_NODES ||
-	       error_set(
-		       err, EFBIG,
-		       "the call trees have more than the limit of %zu nodes; select fewer samples",
-		       TREE_MAX_NODES);
 }
 
 static uint8_t replica_of(struct adding *a, const struct profile_sample *sample)
@@ -106,9 +44,6 @@ static uint8_t replica_of(struct adding *a, const struct profile_sample *sample)
 	struct diff_input *input = &a->diff->inputs[a->side];
 	if (input->runs > 1)
 		return input->runs_added % DIFF_MAX_REPLICAS;
-	uint64_t key = (uint64_t)sample->thread << 32 | sample->labels;
-	if (map_get(&a->replicas, key))
-		return (uint8_t)(map_get(&a->replicas, key) - 1);
 	a->text.size = 0;
 	for (size_t i = 0; i < a->replica_labels.count; i++) {
 		grouping_append_name(a->profile, sample, a->replica_labels.keys[i], &a->text);
@@ -120,8 +55,27 @@ static uint8_t replica_of(struct adding *a, const struct profile_sample *sample)
 		replica = strtab_add(&input->replicas, &name, sizeof(name));
 	else
 		strtab_find(&input->replicas, &name, sizeof(name), &replica);
-	map_put(&a->replicas, key, replica % DIFF_MAX_REPLICAS + 1);
 	return replica % DIFF_MAX_REPLICAS;
+}
+
+// The node of its groups, times DIFF_MAX_REPLICAS, and its replica.
+static uint64_t root_of(struct adding *a, const struct profile_sample *sample)
+{
+	uint64_t key = (uint64_t)sample->thread << 32 | sample->labels;
+	uint64_t root = map_get(&a->roots[sample->event], key);
+	if (root)
+		return root;
+	uint32_t node = 0;
+	for (size_t i = 0; i < a->groups.count; i++) {
+		a->text.size = 0;
+		grouping_append_name(a->profile, sample, a->groups.keys[i], &a->text);
+		uint8_t kind =
+			strcmp(a->groups.keys[i], "process") == 0 ? DIFF_PROCESS : TREE_GROUP;
+		node = diff_child(a->diff, node, diff_function(a->diff, buf_text(&a->text), kind));
+	}
+	root = (uint64_t)node * DIFF_MAX_REPLICAS + replica_of(a, sample);
+	map_put(&a->roots[sample->event], key, root);
+	return root;
 }
 
 static uint8_t slice_of(const struct adding *a, int64_t time)
@@ -132,50 +86,57 @@ static uint8_t slice_of(const struct adding *a, int64_t time)
 	return (uint8_t)slice;
 }
 
-static void add_to_cell(struct adding *a, struct diff_cell cell)
-{
-	uint64_t key = (uint64_t)cell.node << 16 | (uint64_t)cell.replica << 8 | cell.slice;
-	uint64_t place = map_get(&a->cells, key);
-	if (place) {
-		a->diff->cells.items[place - 1].weight += cell.weight;
-		return;
-	}
-	vec_push(&a->diff->cells, cell);
-	map_put(&a->cells, key, a->diff->cells.count);
-}
-
-static void add_samples(struct adding *a)
+static void add_sample(struct adding *a, struct diff_paths *paths, const struct profile *code,
+		       const struct profile_sample *sample)
 {
 	const struct profile *profile = a->profile;
 	struct diff_input *input = &a->diff->inputs[a->side];
-	SCOPED(mem_release) bool *is_cut = mem_zeroed(a->tree.nodes.count, sizeof(*is_cut));
-	for (size_t i = 1; i < a->tree.nodes.count; i++) {
-		const struct tree_node *node = &a->tree.nodes.items[i];
-		is_cut[i] = is_cut[node->parent] ||
-			    (node->kind == FRAME_MARKER &&
-			     text_starts_with(tree_name(&a->tree, node), "[truncated"));
+	double weight = (double)measure_sample(&a->measure, sample);
+	if (weight < 0)
+		profile_add_notice(input->remarks, "negative values are left out");
+	if (weight <= 0)
+		return;
+	uint64_t root = root_of(a, sample);
+	uint32_t name =
+		profile->processes.items[profile->threads.items[sample->thread].process].name;
+	struct diff_visit visit =
+		diff_paths_find(paths, a->diff, code, (uint32_t)(root / DIFF_MAX_REPLICAS),
+				profile_text(profile, name), sample->stack);
+	struct diff_node *node = &a->diff->nodes.items[visit.node];
+	node->self[a->side] += weight;
+	// Held to what a float can add up.
+	node->variance[a->side] +=
+		(float)MIN(weight * weight / (double)MAX(sample->count, 1), 1e30);
+	input->samples += (double)sample->count;
+	input->weight += weight;
+	input->cut_weight += visit.cut ? weight : 0;
+	input->unnamed_weight += visit.unnamed ? weight : 0;
+	struct diff_cell cell = { visit.node, a->side, root % DIFF_MAX_REPLICAS, (float)weight };
+	vec_push(&input->by_replica, cell);
+	cell.place = DIFF_MAX_REPLICAS + slice_of(a, sample->time);
+	vec_push(&input->by_slice, cell);
+}
+
+static bool add_samples(struct adding *a, struct diff_paths *paths, const struct profile *code,
+			const struct profile_sample *samples, size_t count, struct error *err)
+{
+	diff_paths_fit(paths, code);
+	for (size_t i = 0; a->wanted && i < count; i++) {
+		// A fleet's stacks and nodes are far apart in memory.
+		const struct diff_visit *visits = paths->visits.items;
+		__builtin_prefetch(&visits[samples[MIN(i + 2 * AHEAD, count - 1)].stack]);
+		__builtin_prefetch(
+			&a->diff->nodes
+				 .items[visits[samples[MIN(i + AHEAD, count - 1)].stack].node]);
+		if (a->measure.shown[samples[i].event])
+			add_sample(a, paths, code, &samples[i]);
+		if (a->diff->nodes.count > TREE_MAX_NODES)
+			return error_set(err, EFBIG,
+					 "the call trees have more than the limit of %zu nodes; "
+					 "select fewer samples",
+					 TREE_MAX_NODES);
 	}
-	vec_each(sample, &profile->samples) {
-		uint32_t at = a->tree.sample_nodes[sample - profile->samples.items];
-		double weight = (double)measure_sample(&a->tree.measure, sample);
-		if (at && weight < 0)
-			profile_add_notice(input->remarks, "negative values are left out");
-		if (!at || weight <= 0)
-			continue;
-		struct diff_node *node = &a->diff->nodes.items[a->nodes[at]];
-		uint32_t leaf = profile->stacks.items[sample->stack].frame;
-		node->self[a->side] += weight;
-		// Held to what a float can add up.
-		node->variance[a->side] +=
-			(float)MIN(weight * weight / (double)MAX(sample->count, 1), 1e30);
-		input->samples += (double)sample->count;
-		input->weight += weight;
-		input->cut_weight += is_cut[at] ? weight : 0;
-		input->unnamed_weight += profile->frames.items[leaf].function ? 0 : weight;
-		add_to_cell(a,
-			    (struct diff_cell){ a->nodes[at], (float)weight, a->side,
-						replica_of(a, sample), slice_of(a, sample->time) });
-	}
+	return true;
 }
 
 // One for each reason, from 0 to the time that they add up to.
@@ -213,16 +174,16 @@ static void add_remarks(struct diff_input *input, const struct profile *profile)
 			profile_add_notice(remarks, profile_text(profile, *notice));
 }
 
-// The first profile with samples settles the event. Sets *wanted unless this one lacks it.
-static bool check_event(struct adding *a, bool *wanted, struct error *err)
+// The first profile with samples settles the event. Sets a->wanted unless this one lacks it.
+static bool check_event(struct adding *a, struct error *err)
 {
 	struct diff *diff = a->diff;
-	const struct measure *measure = &a->tree.measure;
+	const struct measure *measure = &a->measure;
 	struct diff_input *input = &diff->inputs[a->side];
 	if (!a->profile->events.count || !measure->shown[measure->first] ||
 	    !measure->sampled[measure->first])
 		return true;
-	uint32_t event = text_id(diff, measure->event), unit = text_id(diff, measure->unit);
+	uint32_t event = diff_text(diff, measure->event), unit = diff_text(diff, measure->unit);
 	bool cpu_time = measure_cpu_per_value(measure) == 1;
 	if (!diff->event) {
 		diff->event = event;
@@ -230,10 +191,10 @@ static bool check_event(struct adding *a, bool *wanted, struct error *err)
 		diff->cpu_time = cpu_time;
 	}
 	bool counts = measure->kind == MEASURE_SAMPLES;
-	*wanted = unit == diff->unit &&
-		  (event == diff->event || (cpu_time && diff->cpu_time) || counts);
-	if (*wanted || (input->event && !input->runs)) {
-		input->event = *wanted ? event : input->event;
+	a->wanted = unit == diff->unit &&
+		    (event == diff->event || (cpu_time && diff->cpu_time) || counts);
+	if (a->wanted || (input->event && !input->runs)) {
+		input->event = a->wanted ? event : input->event;
 		return true;
 	}
 	return error_set(err, EINVAL,
@@ -243,30 +204,45 @@ static bool check_event(struct adding *a, bool *wanted, struct error *err)
 			 strtab_text(&diff->texts, diff->unit), measure->event, measure->unit);
 }
 
-static bool add(struct adding *a, struct error *err)
+static bool begin(struct adding *a, struct error *err)
 {
 	struct diff *diff = a->diff;
 	struct output_options options = diff->options.output;
 	options.value = options.value ? options.value : "period";
 	if (diff->event && !options.usual_event)
 		options.usual_event = strtab_text(&diff->texts, diff->event);
-	add_remarks(&diff->inputs[a->side], a->profile);
-	bool wanted = false;
-	if (!tree_init(&a->tree, a->profile, &options, TREE_SAMPLE_NODES, err)) {
+	a->first_by_slice = diff->inputs[a->side].by_slice.count;
+	a->events = a->profile->events.count;
+	a->roots = mem_zeroed(a->events, sizeof(*a->roots));
+	if (!measure_init(&a->measure, a->profile, &options, err)) {
 		// One slice may well lack an event that the others have.
 		if (err->code != EINVAL || a->slice == BY_TIME)
 			return false;
 		profile_add_notice(diff->inputs[a->side].remarks, err->text);
 		return true;
 	}
-	if (!check_event(a, &wanted, err))
+	measure_prefer_time(&a->measure);
+	return grouping_init(&a->groups, options.group_by, true, err) &&
+	       grouping_init(&a->replica_labels, diff->options.replicas, false, err) &&
+	       check_event(a, err);
+}
+
+static void end(const struct adding *a)
+{
+	struct diff_input *input = &a->diff->inputs[a->side];
+	diff_pack_cells(a->diff, &input->by_slice, a->first_by_slice);
+	diff_pack_cells(a->diff, &input->by_replica, 0);
+}
+
+static bool add(struct adding *a, struct error *err)
+{
+	const struct profile *profile = a->profile;
+	SCOPED(diff_paths_deinit) struct diff_paths paths = { 0 };
+	add_remarks(&a->diff->inputs[a->side], profile);
+	if (!begin(a, err) ||
+	    !add_samples(a, &paths, profile, profile->samples.items, profile->samples.count, err))
 		return false;
-	if (!wanted)
-		return true;
-	if (!grouping_init(&a->replica_labels, diff->options.replicas, false, err) ||
-	    !join_tree(a, err))
-		return false;
-	add_samples(a);
+	end(a);
 	return true;
 }
 
@@ -310,10 +286,50 @@ bool diff_add_range(struct diff *diff, enum diff_side side, const struct profile
 	return add(&adding, err);
 }
 
+bool diff_add_to_slice(struct diff *diff, enum diff_side side, size_t slice,
+		       const struct diff_run *run, struct error *err)
+{
+	if (!diff->open) {
+		diff->open = mem_zeroed(1, sizeof(*diff->open));
+		*diff->open = (struct adding){ diff, side, run->profile, slice };
+		if (!begin(diff->open, err))
+			return false;
+	}
+	size_t at = 0;
+	while (at < diff->paths.count && diff->paths.items[at].id != run->code_id)
+		at++;
+	if (at == diff->paths.count)
+		vec_push(&diff->paths, (struct diff_paths){ run->code_id });
+	return add_samples(diff->open, &diff->paths.items[at], run->code, run->samples, run->count,
+			   err);
+}
+
+static void close_slice(struct diff *diff)
+{
+	if (diff->open)
+		adding_deinit(diff->open);
+	free(diff->open);
+	diff->open = NULL;
+}
+
 bool diff_add_slice(struct diff *diff, enum diff_side side, size_t slice,
 		    const struct profile *profile, struct error *err)
 {
 	cover(&diff->inputs[side], slice, profile);
+	if (diff->open) {
+		add_remarks(&diff->inputs[side], profile);
+		end(diff->open);
+		close_slice(diff);
+		return true;
+	}
 	SCOPED(adding_deinit) struct adding adding = { diff, side, profile, slice };
 	return add(&adding, err);
+}
+
+void diff_end_adding(struct diff *diff)
+{
+	close_slice(diff);
+	vec_each(paths, &diff->paths)
+		diff_paths_deinit(paths);
+	vec_free(&diff->paths);
 }

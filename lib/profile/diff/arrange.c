@@ -35,6 +35,17 @@ static uint32_t unnamed_code(const struct diff *diff, uint32_t process)
 	return 0;
 }
 
+static void renumber_cells(struct diff *diff, const uint32_t *places)
+{
+	each_side(side)
+	{
+		vec_each(cell, &diff->inputs[side].by_replica)
+			cell->node = places[cell->node];
+		vec_each(cell, &diff->inputs[side].by_slice)
+			cell->node = places[cell->node];
+	}
+}
+
 // Two builds of a program often have two names, as ./old and ./new do.
 static void join_programs(struct diff *diff)
 {
@@ -62,8 +73,7 @@ static void join_programs(struct diff *diff)
 			diff->nodes.items[places[i]].variance[side] += nodes[i].variance[side];
 		}
 	}
-	vec_each(cell, &diff->cells)
-		cell->node = places[cell->node];
+	renumber_cells(diff, places);
 }
 
 static int compare_nodes(const void *left, const void *right, void *context)
@@ -71,60 +81,123 @@ static int compare_nodes(const void *left, const void *right, void *context)
 	const struct diff *diff = context;
 	const struct diff_node *a = &diff->nodes.items[*(const uint32_t *)left];
 	const struct diff_node *b = &diff->nodes.items[*(const uint32_t *)right];
-	return a->parent != b->parent
-		       ? COMPARE(a->parent, b->parent)
-		       : strcmp(diff_name(diff, a->function), diff_name(diff, b->function));
+	return strcmp(diff_name(diff, a->function), diff_name(diff, b->function));
 }
 
-// Returns each node's new place.
-static uint32_t *sort_nodes(struct diff *diff)
+// The nodes but the root, by parent and then by name. The caller frees it.
+static uint32_t *siblings_in_order(struct diff *diff)
+{
+	size_t count = diff->nodes.count;
+	const struct diff_node *nodes = diff->nodes.items;
+	SCOPED(mem_release) uint32_t *ends = mem_zeroed(count + 1, sizeof(*ends));
+	uint32_t *order = mem_zeroed(count, sizeof(*order));
+	for (size_t i = 1; i < count; i++)
+		ends[nodes[i].parent + 1]++;
+	for (size_t i = 1; i < count; i++)
+		ends[i] += ends[i - 1];
+	for (uint32_t i = 1; i < count; i++)
+		order[1 + ends[nodes[i].parent]++] = i;
+	for (size_t i = 0, first = 0; i < count; first = ends[i++])
+		if (ends[i] - first > 1)
+			qsort_r(order + 1 + first, ends[i] - first, sizeof(*order), compare_nodes,
+				diff);
+	return order;
+}
+
+// In place, since they can be most of a query's memory.
+static void move_nodes(struct diff_node *nodes, uint32_t *places, size_t count)
+{
+	for (uint32_t i = 0; i < count; i++) {
+		while (places[i] != i) {
+			uint32_t to = places[i];
+			struct diff_node other = nodes[to];
+			nodes[to] = nodes[i];
+			nodes[i] = other;
+			places[i] = places[to];
+			places[to] = to;
+		}
+	}
+}
+
+static void sort_nodes(struct diff *diff)
 {
 	size_t count = diff->nodes.count;
 	struct diff_node *nodes = diff->nodes.items;
-	SCOPED(mem_release) uint32_t *order = mem_zeroed(count, sizeof(*order));
+	SCOPED(mem_release) uint32_t *order = siblings_in_order(diff);
 	SCOPED(mem_release) uint32_t *sizes = mem_zeroed(count, sizeof(*sizes));
 	for (uint32_t i = (uint32_t)count; i--;) {
-		order[i] = i;
 		sizes[i]++;
 		sizes[nodes[i].parent] += i ? sizes[i] : 0;
 	}
 	// A parent is older than its children, so it has its place before they need it.
-	qsort_r(order + 1, count - 1, sizeof(*order), compare_nodes, diff);
-	uint32_t *places = mem_zeroed(count, sizeof(*places));
+	SCOPED(mem_release) uint32_t *places = mem_zeroed(count, sizeof(*places));
 	for (size_t i = 1; i < count; i++) {
 		uint32_t at = order[i], sibling = order[i - 1];
 		places[at] = sibling && nodes[sibling].parent == nodes[at].parent
 				     ? places[sibling] + sizes[sibling]
 				     : places[nodes[at].parent] + 1;
 	}
-	// One more at the end closes the last node's cells.
-	struct diff_node *sorted = mem_zeroed(count + 1, sizeof(*sorted));
 	for (size_t i = 0; i < count; i++) {
-		sorted[places[i]] = nodes[i];
-		sorted[places[i]].parent = places[nodes[i].parent];
-		sorted[places[i]].end = places[i] + sizes[i];
+		nodes[i].parent = places[nodes[i].parent];
+		nodes[i].end = places[i] + sizes[i];
 	}
-	free(nodes);
-	diff->nodes.items = sorted;
-	diff->nodes.capacity = count + 1;
-	return places;
+	renumber_cells(diff, places);
+	move_nodes(nodes, places, count);
 }
 
-static void sort_cells(struct diff *diff, const uint32_t *places)
+void diff_pack_cells(const struct diff *diff, diff_cell_list *cells, size_t first)
 {
-	struct diff_node *nodes = diff->nodes.items;
-	vec_each(cell, &diff->cells) {
-		cell->node = places[cell->node];
-		nodes[cell->node].first_cell++;
+	if (cells->count == first)
+		return;
+	SCOPED(mem_release) uint32_t *ends = mem_zeroed(diff->nodes.count + 1, sizeof(*ends));
+	SCOPED(mem_release)
+	struct diff_cell *sorted = mem_zeroed(cells->count - first, sizeof(*sorted));
+	for (size_t i = first; i < cells->count; i++)
+		ends[cells->items[i].node + 1]++;
+	for (size_t i = 1; i < diff->nodes.count; i++)
+		ends[i] += ends[i - 1];
+	for (size_t i = first; i < cells->count; i++)
+		sorted[ends[cells->items[i].node]++] = cells->items[i];
+
+	size_t kept = first, latest[DIFF_MAX_REPLICAS + DIFF_MAX_SLICES] = { 0 }; // From 1.
+	for (const struct diff_cell *cell = sorted; cell < sorted + cells->count - first; cell++) {
+		size_t *at = &latest[cell->place];
+		if (*at && cells->items[*at - 1].node == cell->node) {
+			cells->items[*at - 1].weight += cell->weight;
+		} else {
+			cells->items[kept] = *cell;
+			*at = ++kept;
+		}
 	}
-	for (size_t i = 1; i <= diff->nodes.count; i++)
+	cells->items = mem_resize(cells->items, kept, sizeof(*sorted));
+	cells->count = cells->capacity = kept;
+}
+
+static void gather_cells(struct diff *diff)
+{
+	struct diff_input *before = &diff->inputs[DIFF_BEFORE], *after = &diff->inputs[DIFF_AFTER];
+	diff_cell_list *lists[] = { &before->by_replica, &before->by_slice, &after->by_replica,
+				    &after->by_slice };
+	// One more node at the end closes the last one's cells.
+	vec_push(&diff->nodes, (struct diff_node){ 0 });
+	struct diff_node *nodes = diff->nodes.items;
+	size_t count = --diff->nodes.count;
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+		vec_each(cell, lists[i])
+			nodes[cell->node].first_cell++;
+	for (size_t i = 1; i <= count; i++)
 		nodes[i].first_cell += nodes[i - 1].first_cell;
-	struct diff_cell *sorted = mem_zeroed(diff->cells.count + 1, sizeof(*sorted));
-	vec_each(cell, &diff->cells)
-		sorted[--nodes[cell->node].first_cell] = *cell;
-	free(diff->cells.items);
-	diff->cells.items = sorted;
-	diff->cells.capacity = diff->cells.count + 1;
+	vec_reserve(&diff->cells, nodes[count].first_cell);
+	diff->cells.count = nodes[count].first_cell;
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+		vec_each(cell, lists[i]) {
+			// A side has only as many slices as its run with the fewest.
+			cell->place = MIN(cell->place,
+					  DIFF_MAX_REPLICAS + diff->inputs[cell->side].slices - 1);
+			diff->cells.items[--nodes[cell->node].first_cell] = *cell;
+		}
+		vec_free(lists[i]);
+	}
 }
 
 static void add_up(struct diff *diff)
@@ -163,7 +236,7 @@ void diff_arrange(struct diff *diff)
 {
 	join_programs(diff);
 	map_deinit(&diff->children);
-	SCOPED(mem_release) uint32_t *places = sort_nodes(diff);
-	sort_cells(diff, places);
+	sort_nodes(diff);
+	gather_cells(diff);
 	add_up(diff);
 }

@@ -88,7 +88,10 @@ void diff_destroy(struct diff *diff)
 	{
 		strtab_deinit(&diff->inputs[side].replicas);
 		profile_destroy(diff->inputs[side].remarks);
+		vec_free(&diff->inputs[side].by_replica);
+		vec_free(&diff->inputs[side].by_slice);
 	}
+	diff_end_adding(diff);
 	diff_names_deinit(&diff->names);
 	strtab_deinit(&diff->texts);
 	vec_free(&diff->functions);
@@ -104,13 +107,34 @@ void diff_destroy(struct diff *diff)
 	free(diff);
 }
 
+static size_t cell_bytes(const struct diff *diff)
+{
+	size_t count = diff->cells.count;
+	each_side(side) count +=
+		diff->inputs[side].by_replica.count + diff->inputs[side].by_slice.count;
+	return count * sizeof(struct diff_cell);
+}
+
+static size_t lasting_bytes(const struct diff *diff)
+{
+	return strtab_bytes(&diff->texts) + 2 * vec_bytes(&diff->functions) +
+	       diff->nodes.count * sizeof(struct diff_node) + cell_bytes(diff) +
+	       map_bytes(&diff->function_ids) + map_bytes(&diff->spellings);
+}
+
 size_t diff_bytes(const struct diff *diff)
 {
-	// Arranging makes a second copy of the nodes and of the cells.
-	return strtab_bytes(&diff->texts) + 2 * vec_bytes(&diff->functions) +
-	       2 * diff->nodes.count * sizeof(struct diff_node) +
-	       2 * diff->cells.count * sizeof(struct diff_cell) + map_bytes(&diff->function_ids) +
-	       map_bytes(&diff->spellings) + map_bytes(&diff->children);
+	size_t bytes = lasting_bytes(diff) + map_bytes(&diff->children), packed = 0;
+	vec_each(paths, &diff->paths)
+		bytes += diff_paths_bytes(paths);
+	each_side(side) packed = MAX(packed, diff->inputs[side].by_replica.count);
+	return bytes + packed * sizeof(struct diff_cell) + diff->nodes.count * sizeof(uint32_t);
+}
+
+// Arranging makes a second copy of the cells. Ranking takes two numbers for each node.
+size_t diff_bytes_to_conclude(const struct diff *diff)
+{
+	return lasting_bytes(diff) + cell_bytes(diff) + diff->nodes.count * 2 * sizeof(double);
 }
 
 void diff_notice(struct diff *diff, const char *fmt, ...)
@@ -194,6 +218,7 @@ static void set_divisors(struct diff *diff)
 enum diff_verdict diff_conclude(struct diff *diff)
 {
 	static const char *const sides[] = { "before", "after" };
+	diff_end_adding(diff);
 	set_divisors(diff);
 	diff_arrange(diff);
 	diff->verdict = diff->total_verdict = DIFF_SAME;

@@ -140,28 +140,28 @@ static double margin_of(double sampling, struct estimate seen, double chance)
 	return sqrt(margin);
 }
 
-static void add_node(const struct diff *diff, const struct diff_node *node, struct sums *sums)
+// Those from `first` up to `end`. The tallies are most of the work, and are needed only if `wide`.
+static void add_nodes(const struct diff *diff, const struct diff_node *first,
+		      const struct diff_node *end, bool wide, struct sums *sums)
 {
-	each_side(side)
-	{
-		sums->weight[side] += node->self[side];
-		sums->variance[side] += node->variance[side];
-		sums->steady_variance[side] += node->steady ? node->variance[side] : 0;
+	for (const struct diff_node *node = first; node < end; node++) {
+		each_side(side)
+		{
+			sums->weight[side] += node->self[side];
+			sums->variance[side] += node->variance[side];
+			sums->steady_variance[side] += node->steady ? node->variance[side] : 0;
+		}
 	}
-	for (uint32_t i = node[0].first_cell; i < node[1].first_cell; i++) {
-		const struct diff_cell *cell = &diff->cells.items[i];
-		struct diff_tally *tally = &sums->tally[cell->side];
-		tally->replicas[cell->replica] += cell->weight;
-		tally->slices[MIN(cell->slice, diff->inputs[cell->side].slices - 1)] +=
-			cell->weight;
+	for (uint32_t i = first->first_cell; wide && i < end->first_cell; i++) {
+		struct diff_cell cell = diff->cells.items[i];
+		sums->tally[cell.side].places[cell.place] += cell.weight;
 	}
 }
 
 bool noise_judge_total(struct diff *diff)
 {
 	struct sums all = { 0 };
-	vec_each(node, &diff->nodes)
-		add_node(diff, node, &all);
+	add_nodes(diff, diff->nodes.items, diff->nodes.items + diff->nodes.count, true, &all);
 	struct fit slices[DIFF_SIDES], runs[DIFF_SIDES];
 	double sampling = 0;
 	each_side(side)
@@ -181,7 +181,7 @@ bool noise_judge_total(struct diff *diff)
 	return seen.freedom > 0;
 }
 
-static void add_function(struct judge *j, uint32_t function)
+static void add_function(struct judge *j, uint32_t function, bool wide)
 {
 	const struct diff_node *nodes = j->diff->nodes.items;
 	vec_each(process, &j->met)
@@ -196,8 +196,7 @@ static void add_function(struct judge *j, uint32_t function)
 		if (process->own[DIFF_BEFORE] + process->own[DIFF_AFTER] <= 0)
 			vec_push(&j->met, nodes[at].process);
 		each_side(side) process->own[side] += nodes[at].total[side];
-		for (uint32_t i = at; i < nodes[at].end; i++)
-			add_node(j->diff, &nodes[i], &j->own);
+		add_nodes(j->diff, &nodes[at], &nodes[nodes[at].end], wide, &j->own);
 	}
 }
 
@@ -281,12 +280,13 @@ static void sum_yardsticks(struct judge *j)
 	vec_each(node, &j->diff->nodes) {
 		struct process *process = &j->processes[node->process];
 		if (node->steady)
-			add_node(j->diff, node, &j->steady);
+			add_nodes(j->diff, node, node + 1, true, &j->steady);
 		for (uint32_t i = node[0].first_cell; i < node[1].first_cell; i++) {
 			const struct diff_cell *cell = &j->diff->cells.items[i];
-			process->all[cell->side][cell->replica] += cell->weight;
-			process->steady[cell->side][cell->replica] +=
-				node->steady ? cell->weight : 0;
+			if (cell->place >= DIFF_MAX_REPLICAS)
+				continue;
+			process->all[cell->side][cell->place] += cell->weight;
+			process->steady[cell->side][cell->place] += node->steady ? cell->weight : 0;
 		}
 	}
 }
@@ -307,7 +307,7 @@ void noise_judge_functions(struct diff *diff, double least)
 		double width = diff_width(diff, function->total);
 		if (function->kind == TREE_GROUP || width <= 0)
 			continue;
-		add_function(&j, i);
+		add_function(&j, i, width >= least);
 		judge_function(&j, function, NOISE_FALSE_ALARMS * MAX(width, least) / widths,
 			       width >= least);
 	}

@@ -17,7 +17,7 @@
 #define BLIND_TOTAL_THRESHOLD 1.0
 #define MAX_CAUSES 100
 #define MAX_LEADS 20 // Causes that noise could explain.
-#define LEAD_MARGIN 0.25 // The part of its margin that one of those must pass.
+#define LEAD_MARGIN 0.25 // Those that pass this part of their margin are taken first.
 #define WRAPPER 0.95 // A callee that explains this much of a function is preferred to it.
 
 struct suspect {
@@ -32,6 +32,7 @@ struct ranking {
 	struct diff *diff;
 	double least; // An amount.
 	bool leads; // Whether it has gone on to those.
+	double lead_margin; // The part of its margin that one must then pass.
 	double (*left)[DIFF_SIDES]; // For each node: its total, less what has been explained.
 	struct suspect *suspects; // For each function.
 	VEC(uint32_t) wide; // The functions that could be causes.
@@ -51,18 +52,24 @@ static double density_of(const struct diff *diff, const double *weights)
 	return growth != 0 ? score_of(diff, weights) / growth : 0;
 }
 
+// Taking out a cause evenly can leave a false remainder, which the real growth lacks.
+static double growth_left(const struct ranking *r, uint32_t id)
+{
+	double left = diff_growth(r->diff, r->suspects[id].left);
+	double whole = diff_growth(r->diff, r->diff->functions.items[id].total);
+	return left * whole <= 0 ? 0 : fabs(left) < fabs(whole) ? left : whole;
+}
+
 static bool is_hot(struct ranking *r, uint32_t id)
 {
 	const struct diff *diff = r->diff;
 	const struct diff_function *function = &diff->functions.items[id];
 	struct suspect *suspect = &r->suspects[id];
-	double left = diff_growth(diff, suspect->left), whole = diff_growth(diff, function->total);
-	// Taking out a cause evenly can leave a false remainder, which the real growth lacks.
-	double growth = left * whole > 0 ? MIN(fabs(left), fabs(whole)) : 0;
+	double growth = fabs(growth_left(r, id));
 	double threshold = diff->options.threshold * diff_expected(diff, function->total);
 	if (suspect->settled || growth < r->least ||
-	    growth <=
-		    (r->leads ? LEAD_MARGIN * function->margin : MAX(function->margin, threshold)))
+	    growth <= (r->leads ? r->lead_margin * function->margin
+				: MAX(function->margin, threshold)))
 		return false;
 	if (!suspect->moved)
 		suspect->moved = moved_explains(diff, id) ? 1 : -1;
@@ -238,8 +245,13 @@ static void judge_the_rest(struct ranking *r)
 			function->follows = 0;
 	}
 	r->leads = true;
-	for (uint32_t cause, found = 0; found < MAX_LEADS && (cause = next_cause(r)); found++)
-		take_out(r, cause);
+	// The faintest too, or a mere caller of one would come before it.
+	size_t found = 0;
+	for (int round = 0; round < 2; round++) {
+		r->lead_margin = round ? 0 : LEAD_MARGIN;
+		for (uint32_t cause; found < MAX_LEADS && (cause = next_cause(r)); found++)
+			take_out(r, cause);
+	}
 }
 
 // The caller under which it changed most, and the widest change under that caller.
@@ -294,7 +306,7 @@ static void put_in_rank(struct ranking *r)
 		    function->total[DIFF_BEFORE] + function->total[DIFF_AFTER] <= 0)
 			continue;
 		if (!r->suspects[i].settled)
-			function->lead = diff_growth(diff, r->suspects[i].left);
+			function->lead = growth_left(r, i);
 		find_caller(diff, i, by_caller);
 		vec_push(&diff->ranked, i);
 		diff->verdict = MIN(diff->verdict, function->verdict);

@@ -3,6 +3,7 @@
 
 #include "profile/diff.h"
 #include "profile/diff/names.h"
+#include "profile/diff/paths.h"
 #include "profile/tree.h"
 
 #define DIFF_MAX_REPLICAS 32 // Further ones are pooled with these.
@@ -29,12 +30,14 @@ struct diff_node {
 	bool steady; // Its self is part of what the drift is measured by.
 };
 
-// What a node's self got from one replica in one slice.
+// What a node's self got from one replica, or in one slice.
 struct diff_cell {
-	uint32_t node;
+	uint32_t node : 25, side : 1;
+	uint32_t place : 6; // In a tally.
 	float weight;
-	uint8_t side, replica, slice;
 };
+
+typedef VEC(struct diff_cell) diff_cell_list;
 
 struct diff_function {
 	uint32_t name; // In the diff's texts.
@@ -59,12 +62,18 @@ struct diff_input {
 	size_t slices;
 	double seconds[DIFF_MAX_SLICES]; // How much of each slice of a range has data.
 	uint32_t event; // In the diff's texts, once there are samples.
+	diff_cell_list by_replica, by_slice; // Until it is concluded.
 	struct profile *remarks; // Only its losses, notices and gaps.
 };
 
 // Weights by replica and by slice.
 struct diff_tally {
-	double replicas[DIFF_MAX_REPLICAS], slices[DIFF_MAX_SLICES];
+	union {
+		struct {
+			double replicas[DIFF_MAX_REPLICAS], slices[DIFF_MAX_SLICES];
+		};
+		double places[DIFF_MAX_REPLICAS + DIFF_MAX_SLICES];
+	};
 };
 
 struct diff {
@@ -76,13 +85,15 @@ struct diff {
 	bool cpu_time;
 	VEC(struct diff_function) functions; // 0 is the root's.
 	VEC(struct diff_node) nodes;
-	VEC(struct diff_cell) cells;
 	struct map function_ids; // By name and kind.
 	struct map spellings; // The hash of a name as it came, to its function.
 	struct map children; // A node and a function, to the node.
+	VEC(struct diff_paths) paths; // For each diff_run's code.
+	struct adding *open; // The slice that such runs are being added to, or NULL.
 	VEC(char *) notices;
 
 	// Set by diff_conclude().
+	diff_cell_list cells; // In order of their nodes.
 	uint32_t processes;
 	enum diff_verdict verdict, total_verdict;
 	double total_margin; // An amount.
@@ -95,6 +106,11 @@ struct diff {
 static inline const char *diff_name(const struct diff *diff, uint32_t function)
 {
 	return strtab_text(&diff->texts, diff->functions.items[function].name);
+}
+
+static inline uint32_t diff_text(struct diff *diff, const char *text)
+{
+	return strtab_add(&diff->texts, text, strlen(text));
 }
 
 static inline double diff_amount(const struct diff *diff, const double *weights,
@@ -133,7 +149,14 @@ static inline size_t diff_replicas(const struct diff_input *input)
 // NOLINTEND(bugprone-macro-parentheses)
 
 void diff_notice(struct diff *diff, const char *fmt, ...) PRINTF(2, 3);
-uint32_t diff_child(struct diff *diff, uint32_t parent, uint32_t function); // Finds or adds it.
+
+// Each finds or adds it.
+uint32_t diff_function(struct diff *diff, const char *name, uint8_t kind);
+uint32_t diff_child(struct diff *diff, uint32_t parent, uint32_t function);
+
+// Leaves one cell for each node and place among those from `first` on.
+void diff_pack_cells(const struct diff *diff, diff_cell_list *cells, size_t first);
+void diff_end_adding(struct diff *diff); // Frees what only that needs.
 
 // The steps of diff_conclude().
 void diff_arrange(struct diff *diff);

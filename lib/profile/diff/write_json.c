@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/rank.h"
 #include "base/text.h"
 #include "profile/diff/write.h"
 
@@ -109,22 +110,21 @@ static void put_function(struct buf *out, const struct diff *diff, uint32_t id)
 	buf_puts(out, "]}");
 }
 
-static int compare_widths(const void *left, const void *right)
-{
-	const double *a = left, *b = right;
-	return COMPARE(*b, *a);
-}
-
 // Nodes no wider than this are left out.
 static double narrowest(const struct diff *diff)
 {
 	if (diff->nodes.count <= diff->options.max_nodes)
 		return 0;
-	SCOPED(mem_release) double *widths = mem_zeroed(diff->nodes.count, sizeof(*widths));
-	for (size_t i = 0; i < diff->nodes.count; i++)
-		widths[i] = diff_width(diff, diff->nodes.items[i].total);
-	qsort(widths, diff->nodes.count, sizeof(*widths), compare_widths);
-	return widths[diff->options.max_nodes];
+	// Doubles that are not negative are in the order of their bits.
+	SCOPED(mem_release) int64_t *widths = mem_zeroed(diff->nodes.count, sizeof(*widths));
+	for (size_t i = 0; i < diff->nodes.count; i++) {
+		double width = diff_width(diff, diff->nodes.items[i].total);
+		memcpy(&widths[i], &width, sizeof(width));
+	}
+	int64_t bits = rank_from_top(widths, diff->nodes.count, diff->options.max_nodes);
+	double least;
+	memcpy(&least, &bits, sizeof(least));
+	return least;
 }
 
 static void put_tree(struct buf *out, const struct diff *diff)

@@ -13,6 +13,7 @@
 #include "tools/collector/store/widest.h"
 
 #define CHECK_EVERY 65536 // Samples, between looks at the query's limits.
+#define RUN_SAMPLES 4096
 #define MAX_LEDGERS UINT16_MAX
 
 struct job {
@@ -146,21 +147,34 @@ static bool add_up(struct job *job, struct error *err)
 	return ok;
 }
 
+static struct profile_sample sample_of(const struct profile_sample *group, const struct sum *sum)
+{
+	struct profile_sample sample = *group;
+	sample.stack = (uint32_t)sum->key;
+	sample.count = sum->count;
+	sample.weight = sum->weight;
+	return sample;
+}
+
+static void drop_account(struct job *job, struct account *account)
+{
+	job->sums.settled_bytes -= vec_bytes(&account->sums);
+	account_deinit(account);
+}
+
 static bool write_account(struct job *job, struct account *account, struct copier *copier,
 			  struct error *err)
 {
 	struct profile *profile = copier->to;
-	struct profile_sample sample = groups_sample(&job->sums.groups, account->group);
+	struct profile_sample group = groups_sample(&job->sums.groups, account->group);
 	vec_each(sum, &account->sums) {
-		sample.stack = copier_stack(copier, (uint32_t)sum->key);
-		sample.count = sum->count;
-		sample.weight = sum->weight;
+		struct profile_sample sample = sample_of(&group, sum);
+		sample.stack = copier_stack(copier, sample.stack);
 		vec_push(&profile->samples, sample);
 		if (profile->samples.count % CHECK_EVERY == 0 && !check(job, err))
 			return false;
 	}
-	job->sums.settled_bytes -= vec_bytes(&account->sums);
-	account_deinit(account);
+	drop_account(job, account);
 	return true;
 }
 
@@ -181,12 +195,41 @@ static bool write_all(struct job *job, struct profile *profile, struct error *er
 	return check(job, err);
 }
 
+// With one sample for each group, the profile can say which events will be shown.
+static void list_groups(const struct job *job, struct profile *profile)
+{
+	for (uint32_t group = 0; group < job->sums.groups.keys.count; group++)
+		vec_push(&profile->samples, groups_sample(&job->sums.groups, group));
+}
+
+static bool hand_over(struct job *job, struct profile *profile, struct error *err)
+{
+	const struct store_taker *taker = job->reading->taker;
+	SCOPED(mem_release)
+	struct profile_sample *samples = mem_zeroed(RUN_SAMPLES, sizeof(*samples));
+	list_groups(job, profile);
+	vec_each(account, &job->sums.accounts) {
+		const struct ledger *ledger = &job->sums.ledgers.items[account->ledger];
+		struct store_run run = { profile, &ledger->loan.dictionary.code, ledger->dictionary,
+					 samples };
+		for (size_t at = 0; at < account->sums.count;) {
+			for (run.count = 0; run.count < RUN_SAMPLES && at < account->sums.count;
+			     at++)
+				samples[run.count++] =
+					sample_of(&profile->samples.items[account->group],
+						  &account->sums.items[at]);
+			if (!taker->take(taker->context, &run, err) || !check(job, err))
+				return false;
+		}
+		drop_account(job, account);
+	}
+	return true;
+}
+
 static bool write_widest(struct job *job, struct profile *profile, struct error *err)
 {
 	struct store_widest *widest = job->reading->widest;
-	// With one sample for each group, the profile can say which events will be shown.
-	for (uint32_t group = 0; group < job->sums.groups.keys.count; group++)
-		vec_push(&profile->samples, groups_sample(&job->sums.groups, group));
+	list_groups(job, profile);
 	struct measure measure;
 	if (!measure_init(&measure, profile,
 			  widest->shown ? widest->shown : &(struct output_options){ "all" }, err))
@@ -228,7 +271,9 @@ static struct profile *sum(struct job *job, struct error *err)
 		return NULL;
 	}
 	if (!sums_close(&job->sums, job->store->library, job->reading, profile, err) ||
-	    !(job->reading->widest ? write_widest : write_all)(job, profile, err))
+	    !(job->reading->taker    ? hand_over
+	      : job->reading->widest ? write_widest
+				     : write_all)(job, profile, err))
 		return NULL;
 	struct merge *merge = job->merge;
 	job->merge = NULL;

@@ -21,6 +21,21 @@ struct store_widest {
 	int64_t hidden_nodes, cut_weight, unnamed_weight;
 };
 
+// Like samples, whose stacks are those of a dictionary's `code`. All else is in `profile`.
+struct store_run {
+	const struct profile *profile, *code;
+	int64_t dictionary;
+	const struct profile_sample *samples;
+	size_t count;
+};
+
+// Spares a reader the copy of every stack. Where samples can be added up, they go to `take`, and
+// the result has only an empty one of each kind.
+struct store_taker {
+	bool (*take)(void *context, const struct store_run *run, struct error *err);
+	void *context;
+};
+
 struct store_reading {
 	const struct view *view;
 	const char *keep; // As in struct query, and so are the next two.
@@ -31,6 +46,7 @@ struct store_reading {
 	bool (*check)(void *context, size_t bytes, struct error *err);
 	void *context;
 	size_t memory; // Past which check() fails, or 0. Less work is put off if it is small.
+	const struct store_taker *taker; // Or NULL.
 };
 
 // The snapshots, merged through the view. NULL means *err is set.
