@@ -117,7 +117,7 @@ def test_a_flood_of_labels_is_refused_but_many_wakers_are_not(tmp_path):
 def test_listening_beyond_loopback_needs_a_token_or_an_opt_out(tmp_path):
     alone, everywhere = ["unshare", "--net"], ["--listen", "0.0.0.0:7447"]
     done = run(*alone, COLLECTOR, *everywhere, "--data", tmp_path / "data", status=2)
-    assert "--token-file" in done.stderr and "--allow-anonymous" in done.stderr
+    assert "--admin-token-file" in done.stderr and "--allow-anonymous" in done.stderr
     with Collector(tmp_path, *everywhere, "--allow-anonymous", wrapper=alone):
         pass
     with Collector(tmp_path, *everywhere, token="secret", wrapper=alone) as collector:
@@ -131,7 +131,8 @@ def test_listening_beyond_loopback_needs_a_token_or_an_opt_out(tmp_path):
         (["--retention", "soon"], 2, "retention"),
         (["--retention-size", "1K"], 2, "retention-size"),
         (["--tls-key-file", "key"], 2, "go together"),
-        (["--token-file", "absent"], 1, "absent"),
+        (["--admin-token-file", "absent"], 1, "absent"),
+        (["--token-file", "absent"], 2, "unknown flag --token-file"),
         (["--data", "/dev/null/data"], 1, "/dev/null"),
         (["--data", ""], 2, "--data"),
         (["--colour"], 2, "--colour"),
@@ -140,6 +141,16 @@ def test_listening_beyond_loopback_needs_a_token_or_an_opt_out(tmp_path):
 def test_a_bad_setting_is_named(tmp_path, flags, status, reason):
     argv = [COLLECTOR, "--listen", "127.0.0.1:0", "--data", "data", *flags]
     assert reason in run(*argv, status=status, cwd=tmp_path).stderr
+
+
+def test_the_variable_of_a_client_gives_its_token_no_role(tmp_path, monkeypatch):
+    reader = tmp_path / "reader"
+    reader.write_text("read-secret\n")
+    monkeypatch.setenv("PERFSNAP_TOKEN_FILE", str(reader))
+    with Collector(tmp_path, "--read-token-file", reader) as collector:
+        collector.token = "read-secret"
+        assert collector.upload(encode(fleet.simple())).status == 403
+        assert "ignoring the unknown variable PERFSNAP_TOKEN_FILE" in collector.log
 
 
 def test_a_port_that_is_taken_is_named(tmp_path):

@@ -31,7 +31,7 @@ def role_flags(folder, roles=ROLES):
 def collector(tmp_path_factory):
     folder = tmp_path_factory.mktemp("roles")
     (folder / "all").write_text("all-secret\n")
-    flags = [*role_flags(folder), "--token-file", folder / "all", "--log-level", "debug"]
+    flags = [*role_flags(folder), "--admin-token-file", folder / "all", "--log-level", "debug"]
     with Collector(folder, *flags) as running:
         yield running
     assert "secret" not in running.log

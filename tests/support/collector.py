@@ -50,7 +50,7 @@ class Collector:
         if token:
             self.token_file = self.folder / "token"
             self.token_file.write_text(token + "\n")
-            self.flags += ["--token-file", self.token_file]
+            self.flags += ["--admin-token-file", self.token_file]
             self.client_flags += ["--token-file", self.token_file]
         tls = ssl.create_default_context(cafile=ca_file) if ca_file else None
         handlers = [urllib.request.HTTPSHandler(context=tls)] if tls else []

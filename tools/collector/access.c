@@ -11,7 +11,7 @@
 #include "tools/collector/json.h"
 
 #define SESSION_LENGTH DAY
-#define EVERY_ROLE ACCESS_ROLES // The place of --token-file among the files.
+#define EVERY_ROLE ACCESS_ROLES // The place of --admin-token-file among the files.
 
 struct access {
 	struct token *files[ACCESS_ROLES + 1]; // NULL where none was given.
@@ -28,7 +28,7 @@ static const struct {
 
 bool access_has_tokens(const struct access_config *config)
 {
-	bool any = config->token_file;
+	bool any = config->admin_file;
 	for (int role = 0; role < ACCESS_ROLES; role++)
 		any = any || config->role_files[role];
 	return any;
@@ -38,7 +38,7 @@ struct access *access_create(const struct access_config *config, struct error *e
 {
 	struct access *access = mem_zeroed(1, sizeof(*access));
 	for (int i = 0; i <= EVERY_ROLE; i++) {
-		const char *path = i == EVERY_ROLE ? config->token_file : config->role_files[i];
+		const char *path = i == EVERY_ROLE ? config->admin_file : config->role_files[i];
 		if (path && !(access->files[i] = token_create_list(path, err))) {
 			access_destroy(access);
 			return NULL;

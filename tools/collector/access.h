@@ -7,7 +7,7 @@
 #define ACCESS_ROLES 3
 
 struct access_config {
-	const char *token_file; // For every role.
+	const char *admin_file; // For every role.
 	const char *role_files[ACCESS_ROLES]; // By enum route_role.
 	bool anonymous; // A role with no file is open to everyone.
 };

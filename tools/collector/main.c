@@ -92,8 +92,9 @@ static int serve(const struct settings *s, struct collector *collector, const si
 	bool exposed = listen_reach(fd) == LISTEN_NETWORK;
 	if (exposed && !tokens && !s->access.anonymous) {
 		error_format(err, EACCES,
-			     "other machines can reach %s: give --token-file or a file for each "
-			     "role, or --allow-anonymous to let anyone read, upload and trigger",
+			     "other machines can reach %s: give --admin-token-file or a file for "
+			     "each role, or --allow-anonymous to let anyone read, upload and "
+			     "trigger",
 			     s->listen);
 		return EXIT_USAGE;
 	}
@@ -180,7 +181,7 @@ int main(int argc, char **argv)
 		{ "trigger-token-file", OPTION_TEXT, &s.access.role_files[ROLE_TRIGGER], "FILE",
 		  "the tokens that may take snapshots on demand, pause agents, and remove named "
 		  "snapshots" },
-		{ "token-file", OPTION_TEXT, &s.access.token_file, "FILE",
+		{ "admin-token-file", OPTION_TEXT, &s.access.admin_file, "FILE",
 		  "the tokens that may do all three" },
 		{ "allow-anonymous", OPTION_SWITCH, &s.access.anonymous, NULL,
 		  "let anyone do what has no token file, even from other machines" },
