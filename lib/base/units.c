@@ -14,18 +14,22 @@ struct unit {
 	int64_t scale;
 };
 
-// Both tables run from large to small, and the first name of each scale is the one printed.
+// A value is printed in the first unit that fits it, so never in one that comes after scale 1.
 static const struct unit durations[] = {
 	{ "d", DAY },	       { "h", HOUR },	      { "m", MINUTE }, { "s", SECOND },
 	{ "ms", MILLISECOND }, { "us", MICROSECOND }, { "ns", 1 },     { NULL },
 };
+// clang-format off
 static const struct unit sizes[] = {
-	{ "TiB", GIB *KIB }, { "Ti", GIB *KIB }, { "T", GIB *KIB }, { "TB", GIB *KIB },
-	{ "GiB", GIB },	     { "Gi", GIB },	 { "G", GIB },	    { "GB", GIB },
-	{ "MiB", MIB },	     { "Mi", MIB },	 { "M", MIB },	    { "MB", MIB },
-	{ "KiB", KIB },	     { "Ki", KIB },	 { "K", KIB },	    { "KB", KIB },
-	{ "B", 1 },	     { "", 1 },		 { NULL },
+	{ "TiB", GIB * KIB }, { "Ti", GIB * KIB }, { "T", GIB * KIB },
+	{ "GiB", GIB }, { "Gi", GIB }, { "G", GIB },
+	{ "MiB", MIB }, { "Mi", MIB }, { "M", MIB },
+	{ "KiB", KIB }, { "Ki", KIB }, { "K", KIB },
+	{ "B", 1 }, { "", 1 },
+	{ "kB", 1000 }, { "MB", 1000000 }, { "GB", 1000000000 }, { "TB", 1000000000000 },
+	{ NULL },
 };
+// clang-format on
 
 bool units_parse_integer(const char *text, int64_t *value, struct error *err)
 {

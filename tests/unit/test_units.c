@@ -88,13 +88,28 @@ TEST(durations)
 TEST(sizes)
 {
 	static const struct parse_case cases[] = {
-		{ "0", 0 },	     { "4096", 4096 },		{ "12B", 12 },
-		{ "64k", 64 * KIB }, { "1.5 MiB", 1536 * KIB }, { "256Mi", 256 * MIB },
-		{ "1GB", GIB },	     { "2T", 2048 * GIB },	{ "9999999T", REFUSED },
-		{ "", REFUSED },     { "-1", REFUSED },		{ "1M1K", REFUSED },
+		{ "0", 0 },
+		{ "4096", 4096 },
+		{ "12B", 12 },
+		{ "64k", 64 * KIB },
+		{ "1.5 MiB", 1536 * KIB },
+		{ "256Mi", 256 * MIB },
+		{ "1G", GIB },
+		{ "2T", 2048 * GIB },
+		{ "1kB", 1000 },
+		{ "1KB", 1000 },
+		{ "1.5 mb", 1500000 },
+		{ "1GB", 1000000000 },
+		{ "2TB", 2000000000000 },
+		{ "9999999T", REFUSED },
+		{ "", REFUSED },
+		{ "-1", REFUSED },
+		{ "1M1K", REFUSED },
 		{ "1X", REFUSED },
 	};
 	check_cases(units_parse_size, cases, ARRAY_SIZE(cases));
+	assert_string_equal(units_size(1000).text, "1000B");
+	assert_string_equal(units_size(2000000000000).text, "1.819TiB");
 }
 
 static bool parse_time(const char *text, int64_t *ns, struct error *err)
