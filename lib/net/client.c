@@ -15,8 +15,10 @@ struct client {
 	char *socket_path, *user, *flag_prefix;
 	struct token *token;
 	CURL *easy;
-	CURLM *multi; // Holds the connection, and can be woken from another thread.
+	CURLM *multi; // Holds the connections, and can be woken from another thread.
+	pthread_mutex_t lock; // Held to wake `multi`, and to replace it.
 	atomic_bool cancelled;
+	bool timed_out; // On a connection of `multi`.
 };
 
 struct transfer {
@@ -74,15 +76,27 @@ static int on_progress(void *context, __attribute__((unused)) curl_off_t down_to
 	return 0;
 }
 
+// Closes every connection. False, with nothing changed, if libcurl is out of memory.
+static bool renew_multi(struct client *client)
+{
+	CURLM *old = client->multi, *multi = curl_multi_init();
+	if (!multi)
+		return false;
+	curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, (long)CLIENT_MAX_CALLS);
+	pthread_mutex_lock(&client->lock);
+	client->multi = multi;
+	pthread_mutex_unlock(&client->lock);
+	curl_multi_cleanup(old);
+	return true;
+}
+
 static bool open_handles(struct client *client, struct error *err)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, start_curl);
 	CURL *easy = client->easy = curl_easy_init();
-	client->multi = curl_multi_init();
-	if (!easy || !client->multi)
+	if (!easy || !renew_multi(client))
 		return error_set(err, ENOMEM, "libcurl did not start");
-	curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, (long)CLIENT_MAX_CALLS);
 	curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
 	curl_easy_setopt(easy, CURLOPT_USERAGENT, "perfsnap/" PERFSNAP_VERSION);
 	curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "");
@@ -142,6 +156,7 @@ static bool configure(struct client *client, const struct client_config *config,
 struct client *client_create(const char *url, const struct client_config *config, struct error *err)
 {
 	struct client *client = mem_zeroed(1, sizeof(*client));
+	pthread_mutex_init(&client->lock, NULL);
 	if (open_handles(client, err) && url_init(&client->url, url, err) &&
 	    configure(client, config ? config : &(struct client_config){ 0 }, err))
 		return client;
@@ -166,6 +181,7 @@ void client_destroy(struct client *client)
 		return;
 	curl_easy_cleanup(client->easy);
 	curl_multi_cleanup(client->multi);
+	pthread_mutex_destroy(&client->lock);
 	token_destroy(client->token);
 	url_deinit(&client->url);
 	free(client->socket_path);
@@ -182,7 +198,9 @@ const char *client_name(const struct client *client)
 void client_cancel(struct client *client)
 {
 	client->cancelled = true;
+	pthread_mutex_lock(&client->lock);
 	curl_multi_wakeup(client->multi);
+	pthread_mutex_unlock(&client->lock);
 }
 
 static void headers_release(struct curl_slist **headers)
@@ -316,6 +334,9 @@ static void read_head(CURL *easy, struct client_reply *reply)
 static bool prepare(struct client *client, const struct client_request *request,
 		    struct curl_slist **headers, struct error *err)
 {
+	// A timeout ends only the stream of an HTTP/2 connection, whose server may have vanished.
+	if (client->timed_out && renew_multi(client))
+		client->timed_out = false;
 	if (!list_headers(client, request, headers, err))
 		return false;
 	SCOPED(buf_deinit) struct buf address = { 0 };
@@ -362,6 +383,7 @@ static bool conclude(struct client *client, struct transfer *transfer, const str
 		explain(client, transfer);
 	if (ok || transfer->too_large || transfer->stopped)
 		read_head(transfer->easy, transfer->reply);
+	client->timed_out |= !ok && transfer->err->code == ETIMEDOUT;
 	curl_multi_remove_handle(client->multi, transfer->easy);
 	// Closing a connection later may report progress or an error, and the transfer is gone by
 	// then.

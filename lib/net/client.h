@@ -1,5 +1,6 @@
-// An HTTP client for one server, over libcurl. It keeps its connection between requests, speaks
-// only http and https, and never follows a redirect. docs/delivery.md covers proxies and TLS.
+// An HTTP client for one server, over libcurl. It keeps its connection between requests unless one
+// times out, speaks only http and https, and never follows a redirect. docs/delivery.md covers
+// proxies and TLS.
 #pragma once
 
 #include "base/buf.h"

@@ -1,9 +1,11 @@
 """Delivery from the real agent to the real collector, through faults, proxies and TLS."""
 
 import collections
+import contextlib
 import email.utils
 import itertools
 import shutil
+import socket
 import ssl
 import time
 
@@ -201,6 +203,24 @@ def test_a_client_certificate_can_be_replaced(tmp_path, collector, authority):
             shutil.copy(good, path)
         agent.finish()
     assert assert_accounted(agent, collector) == []
+
+
+@pytest.mark.slow
+def test_a_silent_http2_connection_is_given_up(tmp_path, authority):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*make_identity(tmp_path, "server", authority))
+    tls.set_alpn_protocols(["h2"])
+    empty_settings = bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
+    flags = ("--ca-file", authority.certificate, "--upload-timeout", "1s")
+    with socket.create_server(("127.0.0.1", 0)) as listener, contextlib.ExitStack() as held:
+        listener.settimeout(10)
+        url = f"https://127.0.0.1:{listener.getsockname()[1]}"
+        with Sender(tmp_path, url, *flags, "--drain-timeout", "0") as agent:
+            for _ in range(4):  # An agent uses up to three at once.
+                peer = held.enter_context(tls.wrap_socket(listener.accept()[0], server_side=True))
+                assert peer.selected_alpn_protocol() == "h2"
+                peer.sendall(empty_settings)
+            assert "no answer for 1s" in agent.log
 
 
 def test_a_token_can_change_at_both_ends(tmp_path):
