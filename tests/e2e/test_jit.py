@@ -82,7 +82,8 @@ def test_a_jitdump_is_timed_in_a_namespace_with_another_clock(folder):
 )
 def test_node(folder, flag, interpreted, wrapper):
     flags = [flag] + ["--interpreted-frames-native-stack"] * interpreted
-    flags += ["--no-use-osr"] * (flag == "--perf-prof")  # Or the hot loop may have no lines.
+    # Or the hot loop may be compiled before the first garbage collection, with no usable lines.
+    flags += ["--no-use-osr"] * (flag == "--perf-prof")
     script = jit.WORKLOADS / "chain.js"
     command = (*contained() * (not wrapper), *NODE, *flags, script, 200)
     stacks, snapshot = record(folder, *command, wrapper=wrapper)
