@@ -147,9 +147,10 @@ def make_figures(windows: dict[str, list[Window]]) -> Iterator[Figure]:
     for name, title in (("pointers", "frame pointers"), ("small", "unwinding")):
         runs = [1e6 * w.folding / w.samples for w in warm[name]]
         yield Figure(f"Warm folding with {title}", "us a sample", {OURS: runs})
-    for title, chosen in (("first window", windows["big"][:1]), ("warm", warm["big"])):
-        runs = [100 * w.total / WINDOW_SECONDS for w in chosen]
-        yield Figure(f"A host of 256 CPUs, {title}", "% of one core", {OURS: runs}, most=100)
+    cold, *_ = shares = [100 * w.total / WINDOW_SECONDS for w in windows["big"]]
+    unit = "% of one core"
+    yield Figure("A host of 256 CPUs, the first window of a cold start", unit, {OURS: [cold]})
+    yield Figure("A host of 256 CPUs, warm", unit, {OURS: shares[COLD_WINDOWS:]}, most=100)
     costs: list[tuple[str, str, Callable[[Window], float]]] = [
         ("CPU", "us a sample", lambda w: 1e6 * w.total / w.samples),
         ("peak memory", "kB a sample", lambda w: 1e3 * w.peak / w.samples),
