@@ -211,5 +211,7 @@ void intake_drain(struct folder *f, int64_t before)
 		if (!records_fold(f, &entry) && !f->damaged_records++)
 			f->first_damaged = entry.record;
 		modules_trim(f->modules);
+		if (f->options.confined)
+			rehearsal_consider(f);
 	}
 }

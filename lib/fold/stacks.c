@@ -69,13 +69,14 @@ static struct witness witness_of(const struct folder *f, const struct process *p
 	return witness;
 }
 
-static struct site *look_up(struct walk *w, struct mapping *mapping, uint64_t offset)
+struct site *stacks_look_up(struct folder *f, const struct process *process,
+			    struct mapping *mapping, uint64_t offset, bool want_rule)
 {
-	struct witness witness = witness_of(w->f, w->process, mapping);
+	struct witness witness = witness_of(f, process, mapping);
 	struct binding *binding = &mapping->binding;
-	struct site *site = modules_look_up(w->f->modules, binding, &witness, offset, w->want_rule);
-	return w->f->options.names_only ? frames_share_site(&binding->module->sites, offset, site)
-					: site;
+	struct site *site = modules_look_up(f->modules, binding, &witness, offset, want_rule);
+	return f->options.names_only ? frames_share_site(&binding->module->sites, offset, site)
+				     : site;
 }
 
 bool stacks_find_symbol(struct runtime_host *host, struct process *process, struct mapping *mapping,
@@ -104,7 +105,7 @@ static inline struct site *resolve(struct walk *w, uint64_t address)
 	w->last = mapping;
 	uint64_t offset = address - mapping->start + mapping->offset;
 	struct site *site = binding_site(&mapping->binding, w->f->round, offset, w->want_rule);
-	return site ? site : look_up(w, mapping, offset);
+	return site ? site : stacks_look_up(w->f, w->process, mapping, offset, w->want_rule);
 }
 
 static bool is_foreign(const struct mapping *mapping)

@@ -52,6 +52,11 @@ struct survey {
 	struct arena deferred_records;
 };
 
+struct rehearsal {
+	uint64_t questions; // That the parser had been asked at the last look.
+	uint64_t loss; // What asking one at a time has lately cost, in samples unwound.
+};
+
 struct folder {
 	struct fold_options options;
 	struct fold_stats stats;
@@ -88,6 +93,7 @@ struct folder {
 	int64_t doubt_from, doubt_until;
 	bool wants_processes;
 	unsigned lookups_left; // In /proc, in this round.
+	struct rehearsal rehearsal;
 
 	// The profile in the making.
 	struct profile *profile;
@@ -152,8 +158,13 @@ struct stack_result {
 	struct thread *thread; // The sample's, or NULL. Only samples_take_stack() sets it.
 };
 struct stack_result stacks_fold(struct folder *f, const struct stack_request *request);
+struct site *stacks_look_up(struct folder *f, const struct process *process,
+			    struct mapping *mapping, uint64_t offset, bool want_rule);
 bool stacks_find_symbol(struct runtime_host *host, struct process *process, struct mapping *mapping,
 			const char *name, uint64_t *address);
+
+// rehearsal.c: after each record, looks up the addresses of those that come next, if that pays.
+void rehearsal_consider(struct folder *f);
 
 // frames.c: the stack of `count` resolved addresses, innermost first.
 uint32_t frames_stack(struct folder *f, const struct resolved *resolved, size_t count,

@@ -8,7 +8,8 @@
 struct order_entry {
 	int64_t time;
 	const uint8_t *record;
-	uint32_t tag; // The caller's.
+	uint32_t tag; // The caller's, as is the next.
+	bool marked;
 };
 
 typedef VEC(struct order_entry) order_list;

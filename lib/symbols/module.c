@@ -73,6 +73,7 @@ struct module *module_open(struct workshop *shop, const char *path, struct found
 	}
 	module->handle = handle;
 	module->debug_link = mem_string(info.debug_link);
+	module->only_symbols = !info.has_dwarf && !info.is_go;
 	module->wants_debug = !info.has_dwarf && (info.build_id.size || *info.debug_link);
 	for (size_t i = 0; i < info.segment_count; i++)
 		vec_push(&module->segments, info.segments[i]);
@@ -139,7 +140,7 @@ bool module_attach(struct module *module, struct workshop *shop, enum binary_att
 	fd_release(&slot->fd);
 	*slot = found->file;
 	found->file.fd = -1;
-	module->wants_debug = module->wants_alt = false;
+	module->only_symbols = module->wants_debug = module->wants_alt = false;
 	return true;
 }
 
@@ -156,6 +157,13 @@ static bool to_address(const struct module *module, uint64_t offset, uint64_t *a
 	return best;
 }
 
+static void note_time(struct module *module, struct workshop *shop, int64_t began)
+{
+	int64_t spent = clock_monotonic() - began;
+	module->spent += spent;
+	shop->spent += spent;
+}
+
 static bool ask(struct module *module, struct workshop *shop, uint64_t address, unsigned want)
 {
 	for (unsigned tries = 0; tries < 3; tries++) {
@@ -167,10 +175,9 @@ static bool ask(struct module *module, struct workshop *shop, uint64_t address, 
 		struct error err;
 		enum parser_status status = parser_lookup(shop->parser, module->handle, address,
 							  want, &shop->answer, &err);
+		shop->questions++;
 		if (status == PARSER_OK) {
-			int64_t spent = clock_monotonic() - began;
-			module->spent += spent;
-			shop->spent += spent;
+			note_time(module, shop, began);
 			return true;
 		}
 		if (status == PARSER_FAULT)
@@ -196,23 +203,37 @@ uint64_t module_find_symbol(struct module *module, struct workshop *shop, const 
 	return 0;
 }
 
-struct site *module_look_up(struct module *module, struct workshop *shop, uint64_t offset,
-			    bool want_rule)
+// Whether the time for DWARF is used up.
+static bool is_hurried(struct module *module, const struct workshop *shop)
 {
 	if (module->timed_round != shop->round)
 		module->spent = 0;
 	module->timed_round = shop->round;
-	bool hurried = shop->live && !shop->no_inline &&
-		       (module->spent > MODULE_DWARF_TIME || shop->spent > MODULE_ALL_DWARF_TIME);
-	bool out_of_time = shop->live && shop->spent > MODULE_NAMING_TIME;
-	unsigned want = PARSER_WANT_NAMES | (want_rule ? PARSER_WANT_RULE : 0) |
-			(shop->no_inline || hurried ? 0 : PARSER_WANT_DWARF);
+	return shop->live && !shop->no_inline && !module->only_symbols &&
+	       (module->spent > MODULE_DWARF_TIME || shop->spent > MODULE_ALL_DWARF_TIME);
+}
 
+static bool is_out_of_time(const struct workshop *shop)
+{
+	return shop->live && shop->spent > MODULE_NAMING_TIME;
+}
+
+static unsigned wants(const struct workshop *shop, bool hurried, bool want_rule)
+{
+	return PARSER_WANT_NAMES | (want_rule ? PARSER_WANT_RULE : 0) |
+	       (shop->no_inline || hurried ? 0 : PARSER_WANT_DWARF);
+}
+
+struct site *module_look_up(struct module *module, struct workshop *shop, uint64_t offset,
+			    bool want_rule)
+{
+	bool hurried = is_hurried(module, shop);
 	uint64_t address = offset;
 	bool placed = to_address(module, offset, &address);
 	bool askable = placed && module->file.fd >= 0 && module->faults < SET_ASIDE;
 	// The parser maps the file, so it would have seen a write that came meanwhile.
-	bool answered = askable && !out_of_time && ask(module, shop, address, want) &&
+	bool answered = askable && !is_out_of_time(shop) &&
+			ask(module, shop, address, wants(shop, hurried, want_rule)) &&
 			module_is_current(module, shop);
 	hurried |= answered && shop->answer.names.provisional;
 	struct site *site = sites_find(&module->sites, offset);
@@ -222,4 +243,49 @@ struct site *module_look_up(struct module *module, struct workshop *shop, uint64
 		      (askable && (hurried || !answered) ? SITE_PROVISIONAL : 0);
 	site->round = shop->round;
 	return site;
+}
+
+// Returns how many of the first offsets now have sites.
+static size_t look_up_some(struct module *module, struct workshop *shop, const uint64_t *offsets,
+			   size_t count)
+{
+	uint64_t addresses[PARSER_MAX_ADDRESSES];
+	size_t placed = 0, done = 0;
+	while (placed < MIN(count, ARRAY_SIZE(addresses)) &&
+	       to_address(module, offsets[placed], &addresses[placed]))
+		placed++;
+	if (!placed || !module->handle || module->faults || is_out_of_time(shop))
+		return 0;
+	bool hurried = is_hurried(module, shop);
+	int64_t began = clock_monotonic();
+	SCOPED(buf_deinit) struct buf answers = { 0 };
+	struct error err;
+	enum parser_status status =
+		parser_lookup_many(shop->parser, module->handle, addresses, placed,
+				   wants(shop, hurried, true), &answers, &err);
+	if (status == PARSER_FAULT)
+		note_fault(module, shop, true, &err);
+	if (status != PARSER_OK) {
+		module->handle = 0;
+		return 0;
+	}
+	note_time(module, shop, began);
+	if (!module_is_current(module, shop))
+		return 0;
+	struct cursor c = cursor_over(answers.data, answers.size);
+	for (; done < placed && parser_take_answer(&c, &shop->answer); done++) {
+		struct site *site =
+			sites_add(&module->sites, offsets[done], addresses[done], &shop->answer);
+		site->flags = SITE_RULE_ASKED |
+			      (hurried || shop->answer.names.provisional ? SITE_PROVISIONAL : 0);
+		site->round = shop->round;
+	}
+	return done;
+}
+
+void module_look_up_many(struct module *module, struct workshop *shop, const uint64_t *offsets,
+			 size_t count)
+{
+	for (size_t at = 0, done; at < count; at += done ? done : 1)
+		done = look_up_some(module, shop, offsets + at, count - at);
 }

@@ -21,7 +21,7 @@ struct workshop {
 	bool live, no_inline;
 	uint32_t round; // Counts the recordings, from 1.
 	int64_t spent; // In the parser, in this round.
-	uint64_t set_aside;
+	uint64_t set_aside, questions;
 	struct binary_info opened; // The parser's latest word on a file, after an open or attach.
 	struct parser_answer answer;
 };
@@ -39,6 +39,7 @@ struct module {
 	struct build_id awaited; // Of a file that debuginfod may yet bring.
 	char *debug_link;
 	VEC(struct binary_segment) segments;
+	bool only_symbols; // It has no DWARF and is not Go, so time would give no better names.
 	bool wants_debug; // It has no DWARF, and says where some might be.
 	bool wants_alt; // Its own DWARF refers to a dwz file that has not been found.
 	uint8_t faults; // After one the parser is not asked for DWARF, and after two for nothing.
@@ -71,3 +72,7 @@ uint64_t module_find_symbol(struct module *module, struct workshop *shop, const 
 // Makes the site of an offset in the file.
 NEVER_NULL struct site *module_look_up(struct module *module, struct workshop *shop,
 				       uint64_t offset, bool want_rule);
+// Makes sites, with rules, for as many of the offsets as it readily can, in few calls of the
+// parser.
+void module_look_up_many(struct module *module, struct workshop *shop, const uint64_t *offsets,
+			 size_t count);

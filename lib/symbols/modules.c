@@ -395,6 +395,20 @@ struct site *modules_look_up(struct modules *m, struct binding *binding,
 	return site;
 }
 
+void modules_look_up_many(struct modules *m, struct module *module, const uint64_t *offsets,
+			  size_t count)
+{
+	size_t before = sites_bytes(&module->sites);
+	module_look_up_many(module, &m->shop, offsets, count);
+	m->bytes += sites_bytes(&module->sites) - before;
+	module->used = ++m->now;
+}
+
+uint64_t modules_questions(const struct modules *m)
+{
+	return m->shop.questions;
+}
+
 const char *modules_perf_cache(const struct modules *m)
 {
 	return m->perf_cache;

@@ -78,6 +78,11 @@ NEVER_NULL struct site *modules_look_up(struct modules *modules, struct binding 
 					const struct witness *witness, uint64_t offset,
 					bool want_rule);
 
+// As module_look_up_many(), for a module that a binding has.
+void modules_look_up_many(struct modules *modules, struct module *module, const uint64_t *offsets,
+			  size_t count);
+uint64_t modules_questions(const struct modules *modules); // About one address, to the parser.
+
 // As binary_find_symbol(), in the file that binding->module is of afterwards.
 uint64_t modules_find_symbol(struct modules *modules, struct binding *binding,
 			     const struct witness *witness, const char *name);

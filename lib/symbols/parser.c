@@ -99,6 +99,27 @@ static enum parser_status list(struct parser *parser, struct parser_request *req
 	return PARSER_OK;
 }
 
+enum parser_status parser_lookup_many(struct parser *parser, uint64_t handle,
+				      const uint64_t *addresses, size_t count, unsigned want,
+				      struct buf *out, struct error *err)
+{
+	struct parser_request request = { PARSER_LIST, LIST_ANSWERS, handle, want,
+					  .count = MIN(count, PARSER_MAX_ADDRESSES) };
+	memcpy(request.addresses, addresses, request.count * sizeof(*addresses));
+	return list(parser, &request, -1, 1, out, err);
+}
+
+bool parser_take_answer(struct cursor *answers, struct parser_answer *out)
+{
+	size_t size = cursor_u32(answers);
+	const uint8_t *reply = cursor_take(answers, size, 1);
+	struct error ignored;
+	return !answers->overrun &&
+	       parser_reply_decode(PARSER_LOOKUP, reply, size,
+				   (struct parser_results){ .answer = out, .err = &ignored }) ==
+		       PARSER_OK;
+}
+
 enum parser_status parser_list_functions(struct parser *parser, uint64_t handle, bool exported,
 					 const char *glob, struct buf *out, struct error *err)
 {

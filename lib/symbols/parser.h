@@ -3,12 +3,14 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/cursor.h"
 #include "symbols/binary.h"
 #include "symbols/cfi.h"
 
 #define PARSER_CHILD_ROLE "parser"
 #define PARSER_NAME_BYTES 64
 #define PARSER_MAX_FUNCTIONS 8192 // That one glob lists.
+#define PARSER_MAX_ADDRESSES 64 // In one call.
 
 struct parser; // Belongs to one thread at a time.
 
@@ -61,6 +63,12 @@ enum parser_status parser_attach(struct parser *parser, uint64_t handle,
 // `address` is a link-time address, and `want` a set of enum parser_want.
 enum parser_status parser_lookup(struct parser *parser, uint64_t handle, uint64_t address,
 				 unsigned want, struct parser_answer *out, struct error *err);
+// Appends the answers for as many of the first addresses as fit in one short call, maybe none.
+enum parser_status parser_lookup_many(struct parser *parser, uint64_t handle,
+				      const uint64_t *addresses, size_t count, unsigned want,
+				      struct buf *out, struct error *err);
+// Reads the next of those. False at their end, and at one that is malformed.
+bool parser_take_answer(struct cursor *answers, struct parser_answer *out);
 // As binary_find_symbol(), for a name of under PARSER_NAME_BYTES. `room` is used for the reply.
 enum parser_status parser_find_symbol(struct parser *parser, uint64_t handle, const char *name,
 				      struct parser_answer *room, uint64_t *address,

@@ -2,11 +2,13 @@
 
 #include <errno.h>
 
+#include "base/clock.h"
 #include "base/vec.h"
 #include "symbols/demangle.h"
 #include "symbols/exits.h"
 
 #define FILES_IN_USE 64 // About as many as a busy machine has samples in.
+#define LONGEST_LIST (10 * MILLISECOND) // Of answers. The budget is enforced between calls.
 
 struct file {
 	struct binary *binary;
@@ -88,10 +90,35 @@ static void look_up(struct file *file, uint64_t address, unsigned want, struct p
 	}
 }
 
+static void list_answers(struct file *file, const struct parser_request *request,
+			 struct binary_names *items)
+{
+	SCOPED(mem_release) struct parser_answer *answer = mem_resize(NULL, 1, sizeof(*answer));
+	int64_t deadline = clock_monotonic() + LONGEST_LIST;
+	for (size_t i = 0; i < request->count && (!i || clock_monotonic() < deadline); i++) {
+		look_up(file, request->addresses[i], (unsigned)request->value, answer);
+		struct parser_reply head;
+		struct iovec parts[3];
+		parser_reply_encode(PARSER_LOOKUP, PARSER_OK,
+				    (struct parser_results){ .answer = answer }, &head, parts);
+		uint32_t size = parts[0].iov_len + parts[1].iov_len + parts[2].iov_len;
+		if (sizeof(size) + size > sizeof(items->text) - items->text_size)
+			return;
+		char *to = mempcpy(items->text + items->text_size, &size, sizeof(size));
+		for (size_t part = 0; part < ARRAY_SIZE(parts); part++)
+			to = mempcpy(to, parts[part].iov_base, parts[part].iov_len);
+		items->text_size += sizeof(size) + size;
+	}
+}
+
 static void list(struct file *file, const struct parser_request *request, struct parser_answer *out)
 {
 	struct binary_names *items = &out->names;
 	out->function_start = items->text_size = 0;
+	if (request->detail == LIST_ANSWERS) {
+		list_answers(file, request, items);
+		return;
+	}
 	if (request->detail == LIST_EXITS) {
 		struct function_exit exits[EXITS_MAX];
 		size_t count = file_cfi(file) ? exits_find(file->cfi, request->value, exits) : 0;

@@ -103,14 +103,13 @@ bool parser_memory_fit(void)
 	struct usage now = measure();
 	size_t heap = now.heap - MIN(now.heap, self.baseline.heap);
 	size_t mapped = now.mapped - MIN(now.mapped, self.baseline.mapped);
-	// A quarter is kept for pages, or a full heap would have them dropped after every call.
-	size_t heap_room = self.budget - self.budget / 4;
-	if (MIN(heap, heap_room) + mapped > self.budget) {
+	size_t page_room = self.budget / 4;
+	if (mapped > page_room) {
 		each_whole_file(drop_pages);
 		self.baseline.mapped = measure().mapped; // More of our own code may have been run.
 	}
 	atomic_flag_clear(&self.busy);
-	return heap <= heap_room;
+	return heap <= self.budget - page_room;
 }
 
 static void on_tick(int number)

@@ -19,7 +19,14 @@ enum parser_call {
 
 // The detail of a LIST. Its items are the bytes of names.text, and function_start is the value with
 // which to ask for the rest, or 0.
-enum parser_list { LIST_EXPORTED_FUNCTIONS, LIST_ALL_FUNCTIONS, LIST_EXITS, LIST_DEMANGLED };
+enum parser_list {
+	LIST_EXPORTED_FUNCTIONS,
+	LIST_ALL_FUNCTIONS,
+	LIST_EXITS,
+	LIST_DEMANGLED,
+	LIST_ANSWERS, // The value is what is wanted. An item is a size of 32 bits, and a LOOKUP's
+		      // reply.
+};
 
 // OPEN and ATTACH bring a descriptor, and LIST_DEMANGLED one that holds the name. CLOSE has no
 // reply.
@@ -29,6 +36,8 @@ struct parser_request {
 	uint64_t handle;
 	uint64_t value; // The address; for START, the budget.
 	char name[PARSER_NAME_BYTES]; // A glob, or a symbol whose address comes as function_start.
+	size_t count; // Of addresses, for LIST_ANSWERS.
+	uint64_t addresses[PARSER_MAX_ADDRESSES];
 };
 
 // A failure goes on with a struct error; OPEN and ATTACH with a struct binary_info; and LOOKUP with

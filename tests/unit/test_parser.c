@@ -119,6 +119,40 @@ static void read_proc(struct parser *parser, const char *name, struct buf *out)
 	require(file_read(AT_FDCWD, path, 16 * MIB, out, &err));
 }
 
+TEST(many_addresses_get_the_answers_that_each_gets_alone)
+{
+	static struct parser_answer alone;
+	const unsigned want = PARSER_WANT_NAMES | PARSER_WANT_RULE | PARSER_WANT_DWARF;
+	struct parser *parser = confined(0, 0);
+	uint64_t handle = open_self(parser), addresses[2 * PARSER_MAX_ADDRESSES] = { 0 };
+	for (size_t i = 1; i < ARRAY_SIZE(addresses); i++)
+		addresses[i] = known_address() + 37 * (i - 1);
+	size_t done = 0, named = 0;
+	while (done < ARRAY_SIZE(addresses)) {
+		SCOPED(buf_deinit) struct buf answers = { 0 };
+		assert_int_equal(parser_lookup_many(parser, handle, addresses + done,
+						    ARRAY_SIZE(addresses) - done, want, &answers,
+						    &err),
+				 PARSER_OK);
+		require(answers.size);
+		struct cursor c = cursor_over(answers.data, answers.size);
+		for (; parser_take_answer(&c, &answer); done++) {
+			assert_int_equal(
+				parser_lookup(parser, handle, addresses[done], want, &alone, &err),
+				PARSER_OK);
+			assert_memory_equal(&answer, &alone, offsetof(struct parser_answer, names));
+			assert_int_equal(answer.names.count, alone.names.count);
+			assert_memory_equal(answer.names.text, alone.names.text,
+					    alone.names.text_size);
+			named += alone.names.count > 0;
+		}
+		c = cursor_over(answers.data, sizeof(uint32_t) + sizeof(struct parser_reply) - 1);
+		assert_false(parser_take_answer(&c, &answer));
+	}
+	assert_in_range(named, PARSER_MAX_ADDRESSES, ARRAY_SIZE(addresses) - 1);
+	parser_destroy(parser);
+}
+
 TEST(both_kinds_give_the_same_answers)
 {
 	static struct parser_answer first;
@@ -415,6 +449,7 @@ int main(int argc, char **argv)
 		return child_main();
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(both_kinds_give_the_same_answers),
+		cmocka_unit_test(many_addresses_get_the_answers_that_each_gets_alone),
 		cmocka_unit_test(the_child_holds_no_privilege_secret_or_descriptor),
 		cmocka_unit_test(the_sandbox_allows_reading_and_nothing_else),
 		cmocka_unit_test(the_child_cannot_take_memory_without_end),
