@@ -176,11 +176,11 @@ static void on_began(void *context)
 	notify_send("READY=1");
 }
 
-static void on_profile(void *context, struct profile *profile)
+static void on_profile(void *context, struct profile *profile, const struct buf *snapshot)
 {
 	struct agent *agent = context;
 	totals_add(&agent->totals, profile);
-	exporter_submit(agent->exporter, profile);
+	exporter_submit(agent->exporter, profile, snapshot);
 }
 
 static void on_encoded(void *context, const struct window *window, bool closed, struct buf bytes)

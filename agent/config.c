@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <grp.h>
+#include <sys/sysinfo.h>
 #include <sys/utsname.h>
 #include <zlib.h>
 
@@ -15,6 +16,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "fold/fold.h"
 #include "host/paths.h"
 
 #define MAX_LABELS 64
@@ -248,6 +250,7 @@ bool config_load(struct config *c, int argc, char **argv, int *status)
 			      .held_size = 4 * GIB,
 			      .snapshot_memory = 16 * MIB,
 			      .max_frequency = 999,
+			      .symbol_memory = (int64_t)fold_symbol_budget((size_t)get_nprocs()),
 			      .max_burst = MINUTE,
 			      .span_timeout = 7 * DAY,
 			      .rule_cooldown = 10 * MINUTE,

@@ -1,7 +1,7 @@
 # The BPF programs. Each lib/bpf/NAME.bpf.c becomes an object that lib/bpf/assist.h embeds.
 
 BPF_CC ?= clang
-BPF_ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine)),arm64,x86)
+BPF_ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine 2>/dev/null)),arm64,x86)
 BPF_OBJECTS := $(GENERATED)/bpf-$(BPF_ARCH)
 BPF_SOURCES := $(wildcard lib/bpf/*.bpf.c)
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu17 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -Ilib \

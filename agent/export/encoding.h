@@ -5,7 +5,7 @@
 
 #define DROPPED_SNAPSHOTS_LOSS "dropped_snapshots"
 
-// Set the profile, leave the rest zero, and free the bytes afterwards.
+// Set the profile, and any bytes that are at hand with their function. Free the bytes afterwards.
 struct encoding {
 	struct profile *profile; // Borrowed.
 	encode_function *encode; // That made the bytes; NULL while there are none.

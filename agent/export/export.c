@@ -3,6 +3,7 @@
 #include "agent/export/output.h"
 #include "agent/export/uploader.h"
 #include "base/log.h"
+#include "profile/snapshot.h"
 
 // Profiles that wait for the disk job. The newest two wait whatever their size.
 #define MAX_WAITING 256
@@ -14,7 +15,7 @@ struct overflow {
 };
 
 struct batch {
-	VEC(struct profile *) profiles; // Oldest first.
+	VEC(struct encoding) profiles; // Oldest first.
 	size_t bytes;
 	struct overflow overflow;
 };
@@ -37,10 +38,16 @@ struct exporter {
 	struct loop_timer finished;
 };
 
+static void discard(struct encoding *encoding)
+{
+	profile_destroy(encoding->profile);
+	buf_deinit(&encoding->bytes);
+}
+
 static void batch_deinit(struct batch *batch)
 {
-	vec_each(profile, &batch->profiles)
-		profile_destroy(*profile);
+	vec_each(encoding, &batch->profiles)
+		discard(encoding);
 	vec_free(&batch->profiles);
 	*batch = (struct batch){ 0 };
 }
@@ -64,13 +71,12 @@ static void run_turn(void *context)
 {
 	struct exporter *exporter = context;
 	count_overflow(exporter, exporter->storing.overflow);
-	vec_each(profile, &exporter->storing.profiles) {
-		struct encoding encoding = { .profile = *profile };
+	vec_each(encoding, &exporter->storing.profiles) {
 		vec_each(uploader, &exporter->uploaders)
-			uploader_store(*uploader, &encoding);
+			uploader_store(*uploader, encoding);
 		if (exporter->output)
-			output_dir_store(exporter->output, &encoding);
-		buf_deinit(&encoding.bytes);
+			output_dir_store(exporter->output, encoding);
+		buf_deinit(&encoding->bytes);
 	}
 	batch_deinit(&exporter->storing);
 	vec_each(uploader, &exporter->uploaders)
@@ -234,26 +240,31 @@ void exporter_append_destinations(const struct exporter *exporter, struct buf *o
 static size_t first_to_drop(const struct batch *batch)
 {
 	for (size_t i = 0; i < batch->profiles.count; i++)
-		if (batch->profiles.items[i]->kind == PROFILE_COPY)
+		if (batch->profiles.items[i].profile->kind == PROFILE_COPY)
 			return i;
 	return 0;
 }
 
-void exporter_submit(struct exporter *exporter, struct profile *profile)
+void exporter_submit(struct exporter *exporter, struct profile *profile, const struct buf *snapshot)
 {
 	if (!exporter->output && !exporter->uploaders.count) {
 		profile_destroy(profile);
 		return;
 	}
 	struct batch *waiting = &exporter->waiting;
-	vec_push(&waiting->profiles, profile);
+	struct encoding encoding = { profile };
+	if (snapshot && snapshot->size) {
+		encoding.encode = snapshot_encode;
+		buf_append(&encoding.bytes, snapshot->data, snapshot->size);
+	}
+	vec_push(&waiting->profiles, encoding);
 	waiting->bytes += profile_bytes(profile);
 	while (waiting->profiles.count > MAX_WAITING ||
 	       (waiting->profiles.count > 2 && waiting->bytes > MAX_WAITING_BYTES)) {
 		size_t at = first_to_drop(waiting);
-		bool copy = waiting->profiles.items[at]->kind == PROFILE_COPY;
-		waiting->bytes -= profile_bytes(waiting->profiles.items[at]);
-		profile_destroy(waiting->profiles.items[at]);
+		bool copy = waiting->profiles.items[at].profile->kind == PROFILE_COPY;
+		waiting->bytes -= profile_bytes(waiting->profiles.items[at].profile);
+		discard(&waiting->profiles.items[at]);
 		vec_remove(&waiting->profiles, at, 1);
 		++*(copy ? &waiting->overflow.copies : &waiting->overflow.regular);
 		++*(copy ? &exporter->overflow.copies : &exporter->overflow.regular);

@@ -28,8 +28,10 @@ void exporter_destroy(struct exporter *exporter); // Accepts NULL. Only once it 
 // Appends "the collector and the output", or the like: those that take copies, if any.
 void exporter_append_destinations(const struct exporter *exporter, struct buf *out);
 
-// Takes the profile, and encodes it on a worker. If too many wait, copies are dropped first.
-void exporter_submit(struct exporter *exporter, struct profile *profile);
+// Takes the profile. `snapshot` is its encoding, which is copied; if that is NULL or empty, it is
+// encoded on a worker. If too many wait, copies are dropped first.
+void exporter_submit(struct exporter *exporter, struct profile *profile,
+		     const struct buf *snapshot);
 
 // Stores all that was submitted, tries for a bounded time to deliver it, and then calls `done`.
 // `kept` is false if, for some destination, a snapshot of this run is neither delivered nor stored.

@@ -55,7 +55,7 @@ static void start_flush(void *context)
 {
 	struct gpu *gpu = context;
 	workers_submit(gpu->workers, &gpu->flush);
-	loop_schedule(gpu->loop, &gpu->flush_due, gpu_next_beat(FLUSH_PERIOD));
+	loop_schedule(gpu->loop, &gpu->flush_due, clock_next_beat(FLUSH_PERIOD));
 }
 
 // Returns the reader that was there.
@@ -89,7 +89,7 @@ static void search_for(struct gpu *gpu, struct slot *slot)
 	if (!devices && !choice->asked_for)
 		return;
 	swap_reader(gpu, slot, gpu_reader_create(&slot->spec));
-	loop_schedule(gpu->loop, &gpu->flush_due, gpu_next_beat(FLUSH_PERIOD));
+	loop_schedule(gpu->loop, &gpu->flush_due, clock_next_beat(FLUSH_PERIOD));
 }
 
 static void search(void *context)
@@ -97,7 +97,7 @@ static void search(void *context)
 	struct gpu *gpu = context;
 	vec_each(slot, &gpu->slots)
 		search_for(gpu, slot);
-	loop_schedule(gpu->loop, &gpu->search, gpu_next_beat(SEARCH_PERIODS * gpu->store.period));
+	loop_schedule(gpu->loop, &gpu->search, clock_next_beat(SEARCH_PERIODS * gpu->store.period));
 }
 
 struct gpu *gpu_create(const struct gpu_config *config, struct loop *loop, struct workers *workers,

@@ -279,7 +279,7 @@ static void check_running(struct gpu_reader *reader)
 	if (reader->stalled >= reader->spec.timeout + (shared->call.activity == GPU_IDLE ? nap : 0))
 		kill_stalled(reader);
 	else
-		loop_schedule(reader->spec.loop, &reader->timer, gpu_next_beat(step));
+		loop_schedule(reader->spec.loop, &reader->timer, clock_next_beat(step));
 }
 
 static void reap_killed(struct gpu_reader *reader, int64_t timeout)
@@ -300,7 +300,7 @@ static void check(void *context)
 	} else if (reader->pid) {
 		check_running(reader);
 	} else if (start_child(reader, &err)) {
-		loop_schedule(reader->spec.loop, &reader->timer, gpu_next_beat(CHECK_PERIOD));
+		loop_schedule(reader->spec.loop, &reader->timer, clock_next_beat(CHECK_PERIOD));
 	} else {
 		error_prefix(&err, "did not start");
 		restart(reader, GPU_ENDED_FROM_OUTSIDE, err.text);

@@ -20,12 +20,6 @@ struct gpu_reader_spec {
 	pthread_mutex_t *lock; // Guards the store and the account.
 };
 
-// The next multiple of the period. Timers that keep to these share their wake-ups.
-static inline int64_t gpu_next_beat(int64_t period)
-{
-	return (clock_monotonic() / period + 1) * period;
-}
-
 // These three are for the loop's thread, without the lock. Trouble is logged and retried.
 NEVER_NULL struct gpu_reader *gpu_reader_create(const struct gpu_reader_spec *spec);
 void gpu_reader_destroy(struct gpu_reader *reader); // Accepts NULL.

@@ -330,8 +330,8 @@ static void listen_for_silence(struct pipeline *p, uint64_t samples)
 static int64_t ring_bytes(const struct pipeline *p)
 {
 	int64_t ring = 512 * (int64_t)KIB, shortest = pipeline_shortest_period(p);
-	while (shortest &&
-	       sizes_shortest_period(2 * ring, p->config.recorder.stack_bytes) >= shortest)
+	while (shortest && sizes_shortest_period(
+				   2 * ring, recorder_usual_stack(&p->config.recorder)) >= shortest)
 		ring *= 2;
 	return ring;
 }
@@ -356,7 +356,7 @@ static void look_for_holders(void *context)
 		return;
 	gpu_holders(p->config.folding.gpu, &p->waits.holders);
 	switch_waits(p);
-	loop_schedule(p->loop, &p->waits.timer, clock_monotonic() + BETWEEN_LOOKS);
+	loop_schedule(p->loop, &p->waits.timer, clock_next_beat(BETWEEN_LOOKS));
 }
 
 static void begin_if_ready(struct pipeline *p)
@@ -415,7 +415,7 @@ static void on_step_done(void *context, const struct step *step)
 	else if (step->kind == STEP_FILE && !p->last_end)
 		listen_for_silence(p, step->samples);
 	else if (step->kind == STEP_CUT)
-		p->hooks.profile(p->hooks.context, step->profile);
+		p->hooks.profile(p->hooks.context, step->profile, &step->encoded);
 	if (step->kind == STEP_PEEK) {
 		p->demand.time = 0;
 		p->demand.peeking = false;

@@ -17,7 +17,8 @@ struct pipeline_config {
 struct pipeline_hooks {
 	void (*perf_started)(void *context); // Each time, before the processes are read.
 	void (*began)(void *context); // The first window is open.
-	void (*profile)(void *context, struct profile *profile); // Which it takes.
+	// It takes the profile, and borrows the bytes of its snapshot.
+	void (*profile)(void *context, struct profile *profile, const struct buf *snapshot);
 	// For each window, and for the open one so far after pipeline_catch_up(). It takes the
 	// bytes of the snapshot, of which there may be none.
 	void (*encoded)(void *context, const struct window *window, bool closed, struct buf bytes);

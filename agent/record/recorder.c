@@ -108,11 +108,17 @@ static int64_t joint_period(const struct recorder *r, int64_t period)
 	return others ? SECOND / (SECOND / period + others * MAX(SECOND / theirs, 1)) : period;
 }
 
+// BPF copies only the live part of a stack, which on the mixed load is a quarter of perf's copy.
+int64_t recorder_usual_stack(const struct recorder_config *config)
+{
+	return config->assist ? config->stack_bytes / 2 : config->stack_bytes;
+}
+
 static struct sizes choose_sizes(const struct recorder *r, int64_t room)
 {
 	const struct recorder_config *config = &r->config;
 	return sizes_choose(joint_period(r, config->period), config->burst_period,
-			    config->stack_bytes, r->cpus.count, config->budget, room);
+			    recorder_usual_stack(config), r->cpus.count, config->budget, room);
 }
 
 static bool start_perf(struct recorder *r, struct error *err)
@@ -309,7 +315,8 @@ static void look_while_recording(struct recorder *r, int64_t now)
 {
 	if (now >= r->next_inspection) {
 		inspect(r);
-		r->next_inspection = now + MAX(SECOND, (int64_t)r->cpus.count * 40 * MILLISECOND);
+		r->next_inspection =
+			clock_next_beat(MAX(SECOND, (int64_t)r->cpus.count * 40 * MILLISECOND));
 	}
 	r->stats.live_bytes = scratch_live_bytes(r->scratch);
 	if (r->finishing || r->replacing) {
@@ -458,7 +465,8 @@ struct recorder_stats recorder_stats(const struct recorder *r)
 	stats.cpus = r->cpus.count;
 	stats.budget = r->sizes.budget;
 	if (r->sizes.ring)
-		stats.shortest_period = sizes_shortest_period(r->sizes.ring, r->config.stack_bytes);
+		stats.shortest_period =
+			sizes_shortest_period(r->sizes.ring, recorder_usual_stack(&r->config));
 	return stats;
 }
 

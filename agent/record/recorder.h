@@ -96,3 +96,6 @@ void recorder_finish(struct recorder *recorder);
 struct recorder_stats recorder_stats(const struct recorder *recorder);
 // The memory of the current perf, and the CPU time of all so far.
 struct usage recorder_usage(const struct recorder *recorder);
+
+// The bytes of stack in a sample that rings and files are sized for.
+int64_t recorder_usual_stack(const struct recorder_config *config);

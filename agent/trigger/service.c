@@ -167,7 +167,7 @@ static void leave_lane(void *context)
 	pipeline_excuse(t->pipeline, ticket->cpu);
 	if (ticket->copy) {
 		log_info("the snapshot \"%s\" goes to %s", ticket->name, t->destinations);
-		exporter_submit(t->exporter, ticket->copy);
+		exporter_submit(t->exporter, ticket->copy, NULL);
 	}
 	ticket_destroy(ticket);
 	tend(t);

@@ -38,3 +38,9 @@ static inline int64_t clock_wall(void)
 {
 	return clock_read(CLOCK_REALTIME);
 }
+
+// The next multiple of the period on the monotonic clock. Timers set so share their wake-ups.
+static inline int64_t clock_next_beat(int64_t period)
+{
+	return (clock_monotonic() / period + 1) * period;
+}

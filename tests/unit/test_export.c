@@ -55,7 +55,7 @@ static void submit(int second, enum profile_kind kind)
 	profile->kind = kind;
 	profile->start = START + second * SECOND;
 	profile->end = profile->start + SECOND;
-	exporter_submit(rig.exporter, profile);
+	exporter_submit(rig.exporter, profile, NULL);
 }
 
 static void on_finished(__attribute__((unused)) void *context, bool kept)
