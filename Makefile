@@ -3,7 +3,7 @@
 # make         build the three programs into build/bin; `make agent` needs no Node
 # make install into PREFIX (/usr/local); `make dist` leaves a package, a chart and images
 # make lint    formatters, linters and type checkers; `make format` rewrites
-# make bench   the benchmarks
+# make bench   compare it with other profilers
 
 VERSION := 0.1.0
 MAKEFLAGS += --no-print-directory --no-builtin-rules

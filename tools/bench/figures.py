@@ -30,7 +30,8 @@ class Figure:
 
     def ratio(self) -> float | None:
         peers = [self.median(p) for p in self.runs if p != OURS and p not in self.floors]
-        return self.median() / min(peers) if peers and min(peers) else None
+        best: float = min(peers, default=0)
+        return self.median() / best if best else None
 
     def verdicts(self) -> list[tuple[str, bool]]:
         """Each target that could be judged, and whether it is met."""

@@ -1,0 +1,168 @@
+"""How much the agent slows Redis and a compile, with a second unprofiled arm as the control.
+
+The machine's own speed drifts by far more than 1%, so the arms take turns a few times a second. One
+warm agent serves throughout. Outside its arm its events are off and its processes frozen, so all of
+its work falls within that arm. It needs root and a mount namespace of its own, and exits 1 unless
+each interval of confidence lies within the target.
+"""
+
+import argparse
+import concurrent.futures
+import contextlib
+import ctypes
+import fcntl
+import functools
+import math
+import os
+import pathlib
+import re
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+
+import figures
+import meter
+import profilers
+import servers
+from figures import OURS, Figure
+
+CPUS = len(os.sched_getaffinity(0))
+TARGET = 1  # Percent.
+BASE, CONTROL = "unprofiled", "unprofiled again"
+BATCHES = 20
+STUDENT = 2.093  # For 95% confidence, with so many batches.
+PIDFD_GETFD, ENABLE, DISABLE = 438, 0x2400, 0x2401  # A system call, and two of perf's ioctls.
+
+SOURCE = """
+#include <vector>
+int sum(const std::vector<int> &all) { int n = 0; for (int each : all) n += each; return n; }
+"""
+
+Work = Callable[[], float]  # Does a fixed amount, and returns the seconds that it took.
+
+
+def timed(argv: list[str]) -> float:
+    began = time.perf_counter()
+    subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - began
+
+
+@contextlib.contextmanager
+def compiling(folder: pathlib.Path) -> Iterator[Work]:
+    """One g++ on each CPU."""
+    (folder / "sum.cc").write_text(SOURCE)
+    argv = ["g++", "-O2", "-pipe", "-c", "-o", os.devnull, str(folder / "sum.cc")]
+    with concurrent.futures.ThreadPoolExecutor(CPUS) as threads:
+        yield lambda: statistics.mean(threads.map(timed, [argv] * CPUS))
+
+
+@contextlib.contextmanager
+def redis(folder: pathlib.Path) -> Iterator[Work]:
+    """redis-benchmark looks for its end only four times a second, so the server counts instead."""
+    with servers.redis(folder) as server:
+        port = server.client[server.client.index("-p") + 1]
+        load = ["redis-benchmark", "-h", "127.0.0.1", "-p", port, "-qlt", "set,get", "-r", "100000"]
+        with (
+            subprocess.Popen([*load, "-n", "1000000"], stdout=subprocess.DEVNULL) as client,
+            socket.create_connection(("127.0.0.1", int(port))) as link,
+        ):
+
+            def progress() -> tuple[float, int]:
+                link.sendall(b"INFO stats\r\n")
+                found = re.search(rb"total_commands_processed:(\d+)", link.recv(1 << 16))
+                assert found
+                return time.perf_counter(), int(found[1])
+
+            def seconds_a_command() -> float:
+                began, before = progress()
+                time.sleep(0.1)
+                ended, after = progress()
+                return (ended - began) / (after - before)
+
+            try:
+                yield seconds_a_command
+            finally:
+                client.kill()
+
+
+@contextlib.contextmanager
+def switch_of(group: meter.Group) -> Iterator[Callable[[bool], None]]:
+    """Gives a function that turns the profiler on or off. It is on before and after."""
+    with contextlib.ExitStack() as stack:
+        events = []
+        for pid, fd in group.descriptors("anon_inode:[perf_event]"):
+            process = os.pidfd_open(pid)
+            events.append(ctypes.CDLL(None).syscall(PIDFD_GETFD, process, fd, 0))
+            os.close(process)
+            stack.callback(os.close, events[-1])
+
+        def switch(on: bool) -> None:
+            for event in events:
+                fcntl.ioctl(event, ENABLE if on else DISABLE)
+            group.freeze(not on)
+
+        stack.callback(switch, True)
+        yield switch
+
+
+def slowdown(times: list[float], base: list[float]) -> list[float]:
+    """In percent: the low end of the interval, the mean, and the high end.
+
+    It takes sums and not medians, since the agent does most of its work in rare spells.
+    """
+    size = len(base) // BATCHES
+    batches = [slice(at * size, (at + 1) * size) for at in range(BATCHES)]
+    losses = [100 * (sum(times[batch]) / sum(base[batch]) - 1) for batch in batches]
+    mean, error = statistics.mean(losses), statistics.stdev(losses) / math.sqrt(BATCHES)
+    return [mean - STUDENT * error, mean, mean + STUDENT * error]
+
+
+def compare(title: str, work: Work, options: argparse.Namespace) -> bool:
+    with meter.group() as group, profilers.perfsnap(group, []) as agent:
+        began, turns = time.monotonic(), 0
+        while time.monotonic() - began < options.warm_up:
+            work()
+            turns += 1
+        rounds = max(turns * options.seconds // (3 * options.warm_up), BATCHES)
+        with switch_of(group) as switch:
+
+            def arm(on: bool) -> float:
+                switch(on)
+                seconds = work()
+                switch(False)
+                return seconds
+
+            arms = {name: functools.partial(arm, name == OURS) for name in (OURS, BASE, CONTROL)}
+            times = figures.interleave(arms, rounds)
+        time.sleep(profilers.INTERVAL + 1)
+        print(f"{title}: {rounds} rounds, {agent.samples()} samples", file=sys.stderr)
+    runs = {name: slowdown(times[name], times[BASE]) for name in (OURS, CONTROL)}
+    unit = "% of time, with its 95% interval"
+    figures.report(Figure(f"Slowdown of {title}", unit, runs, most=TARGET, floors=[CONTROL]))
+    if runs[OURS][0] <= TARGET < runs[OURS][-1]:
+        print("  NOT SHOWN: the interval holds the target. Raise --seconds")
+    return runs[OURS][-1] <= TARGET
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--warm-up", type=int, default=20, help="seconds")
+    parser.add_argument("--seconds", type=int, default=240, help="for each load")
+    options = parser.parse_args()
+    met = True
+    with tempfile.TemporaryDirectory() as name:
+        folder = pathlib.Path(name)
+        os.chown(folder, servers.NOBODY, servers.NOBODY)
+        servers.unpack(folder / "packages")
+        for title, load in {"Redis": redis, "a compile": compiling}.items():
+            with load(folder) as work:
+                met &= compare(title, work, options)
+    return not met
+
+
+if __name__ == "__main__":
+    sys.exit(main())
