@@ -29,7 +29,7 @@ struct kubernetes {
 	pthread_mutex_t lock; // For the next three.
 	pthread_cond_t stopped;
 	bool stopping;
-	struct client *client; // NULL until the credentials are there, and after a timeout.
+	struct client *client; // NULL until the credentials are there.
 
 	// The thread's own.
 	struct denials denials;
@@ -67,16 +67,6 @@ static bool connect_client(struct kubernetes *k, struct error *err)
 		client_cancel(client);
 	pthread_mutex_unlock(&k->lock);
 	return client;
-}
-
-// HTTP/2 would put the next request on the same connection, even if its server has vanished.
-static void hang_up(struct kubernetes *k)
-{
-	pthread_mutex_lock(&k->lock);
-	struct client *client = k->client;
-	k->client = NULL;
-	pthread_mutex_unlock(&k->lock);
-	client_destroy(client);
 }
 
 static bool feed(void *sieve, const uint8_t *data, size_t size, struct error *err)
@@ -232,8 +222,6 @@ static void note_failure(struct kubernetes *k, const struct error *err)
 	replace(&k->version, NULL);
 	if (err->code == ESTALE || err->code == ECANCELED)
 		return;
-	if (err->code == ETIMEDOUT)
-		hang_up(k);
 	k->state = KUBERNETES_AWAY;
 	k->failures++;
 	if (!log_is_due(&k->next_warning, 10 * MINUTE))

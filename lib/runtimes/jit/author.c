@@ -203,17 +203,23 @@ static void search_tmp(struct author *author, enum jit_format format, int64_t un
 // This finds them in any folder, and after they have been deleted.
 static void search_descriptors(struct author *author, int process)
 {
-	for (int fd = 0; fd < MAX_DESCRIPTORS; fd++) {
+	SCOPED(fd_release) int folder = openat(process, "fd", HOLD | O_DIRECTORY);
+	struct stat status = { 0 };
+	fstat(folder, &status);
+	// From Linux 6.2 on, the folder's size is the number of descriptors.
+	off_t left = status.st_size ? status.st_size : MAX_DESCRIPTORS;
+	for (int fd = 0; fd < MAX_DESCRIPTORS && left; fd++) {
 		char link[16], path[PATH_MAX];
-		snprintf(link, sizeof(link), "fd/%d", fd);
-		ssize_t size = readlinkat(process, link, path, sizeof(path) - 1);
+		snprintf(link, sizeof(link), "%d", fd);
+		ssize_t size = readlinkat(folder, link, path, sizeof(path) - 1);
+		left -= size >= 0;
 		path[MAX(size, 0)] = 0;
 		struct stat access;
 		for (enum jit_format format = 0; format < JIT_FORMATS; format++)
 			if (author_pid_in_path(path, format) == author->inner_pid &&
-			    fstatat(process, link, &access, AT_SYMLINK_NOFOLLOW) == 0 &&
+			    fstatat(folder, link, &access, AT_SYMLINK_NOFOLLOW) == 0 &&
 			    (access.st_mode & S_IWUSR))
-				adopt(&author->files[format], openat(process, link, HOLD), 0, true);
+				adopt(&author->files[format], openat(folder, link, HOLD), 0, true);
 	}
 }
 
