@@ -132,10 +132,12 @@ static bool cover(const struct plan *plan, int tier, struct region region, struc
 		return cover(plan, tier - 1, region, err);
 	within.from = before.to = from + (width - from % width) % width;
 
+	// The ends go first. Their snapshots take longest to unpack, which other threads can do
+	// while this one waits for the engine.
 	struct level level = { plan };
-	bool ok = cover(plan, tier - 1, before, err) && read_level(&level, tier, within, err) &&
-		  (!level.buckets.count || cover_the_rest(&level, tier, within, err)) &&
-		  cover(plan, tier - 1, after, err);
+	bool ok = cover(plan, tier - 1, before, err) && cover(plan, tier - 1, after, err) &&
+		  read_level(&level, tier, within, err) &&
+		  (!level.buckets.count || cover_the_rest(&level, tier, within, err));
 	vec_free(&level.buckets);
 	return ok;
 }

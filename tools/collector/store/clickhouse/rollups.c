@@ -1,6 +1,8 @@
 // Tallies of buckets, and their rollups.
 #include "tools/collector/store/clickhouse/state.h"
 
+#define FEW_SOURCES 32 // Matching more against the index takes longer than reading their digests.
+
 static uint64_t rollup_key(int64_t source, int64_t start, int64_t digest)
 {
 	return hash_bytes((const int64_t[]){ source, start, digest }, 3 * sizeof(int64_t));
@@ -142,23 +144,26 @@ static const char *column_of(enum engine_part part)
 	return part == ENGINE_OUTLINE ? "outline" : "stacks";
 }
 
+// The tallies are in order of their starts.
 static bool select_rollups(const struct reading *reading, const struct engine_tally *tallies,
 			   size_t count, struct rows *rows, struct error *err)
 {
-	SCOPED(number_list_deinit) number_list starts = { 0 }, sources = { 0 }, digests = { 0 };
+	SCOPED(number_list_deinit) number_list sources = { 0 }, digests = { 0 };
+	SCOPED(map_deinit) struct map distinct = { 0 };
 	for (size_t i = 0; i < count; i++) {
-		vec_push(&starts, tallies[i].start);
+		map_put(&distinct, (uint64_t)tallies[i].source, 1);
 		vec_push(&sources, tallies[i].source);
 		vec_push(&digests, tallies[i].digest);
 	}
-	SCOPED(mem_release)
-	char *in_starts = sql_set(&starts), *in_sources = sql_set(&sources),
-	     *in_digests = sql_set(&digests);
+	SCOPED(mem_release) char *in_digests = sql_set(&digests);
+	SCOPED(mem_release) char *few = distinct.count <= FEW_SOURCES ? sql_set(&sources) : NULL;
 	return link_select(
 		reading->ch->link, rows, err,
 		"SELECT source, start_ns, digest, received, %s FROM rollups PREWHERE digest IN %s"
-		" WHERE tier = %d AND start_ns IN %s AND source IN %s" FOR_LARGE_ROWS,
-		column_of(reading->part), in_digests, reading->tier, in_starts, in_sources);
+		" WHERE tier = %d AND start_ns >= %" PRId64 " AND start_ns <= %" PRId64
+		"%s%s" FOR_LARGE_ROWS,
+		column_of(reading->part), in_digests, reading->tier, tallies[0].start,
+		tallies[count - 1].start, few ? " AND source IN " : "", few ? few : "");
 }
 
 static bool visit_page(struct reading *reading, const struct engine_tally *tallies, size_t count,
