@@ -34,6 +34,7 @@ CPUS = len(os.sched_getaffinity(0))
 TARGET = 1  # Percent.
 BASE, CONTROL = "unprofiled", "unprofiled again"
 BATCHES = 20
+LEAST_BUSY = 0.7
 STUDENT = 2.093  # For 95% confidence, with so many batches.
 PIDFD_GETFD, ENABLE, DISABLE = 438, 0x2400, 0x2401  # A system call, and two of perf's ioctls.
 
@@ -65,9 +66,11 @@ def redis(folder: pathlib.Path) -> Iterator[Work]:
     """redis-benchmark looks for its end only four times a second, so the server counts instead."""
     with servers.redis(folder) as server:
         port = server.client[server.client.index("-p") + 1]
-        load = ["redis-benchmark", "-h", "127.0.0.1", "-p", port, "-qlt", "set,get", "-r", "100000"]
+        load = ["redis-benchmark", "-h", "127.0.0.1", "-p", port, "-l", "-t", "set,get"]
         with (
-            subprocess.Popen([*load, "-n", "1000000"], stdout=subprocess.DEVNULL) as client,
+            subprocess.Popen(
+                [*load, "-r", "100000", "-n", "1000000"], stdout=subprocess.DEVNULL
+            ) as client,
             socket.create_connection(("127.0.0.1", int(port))) as link,
         ):
 
@@ -81,6 +84,8 @@ def redis(folder: pathlib.Path) -> Iterator[Work]:
                 began, before = progress()
                 time.sleep(0.1)
                 ended, after = progress()
+                if client.poll() is not None:
+                    sys.exit("redis-benchmark has ended")
                 return (ended - began) / (after - before)
 
             try:
@@ -137,9 +142,15 @@ def compare(title: str, work: Work, options: argparse.Namespace) -> bool:
                 return seconds
 
             arms = {name: functools.partial(arm, name == OURS) for name in (OURS, BASE, CONTROL)}
+            began = time.monotonic()
             times = figures.interleave(arms, rounds)
+            ended = time.monotonic()
         time.sleep(profilers.INTERVAL + 1)
-        print(f"{title}: {rounds} rounds, {agent.samples()} samples", file=sys.stderr)
+        samples = agent.samples()
+    expected = round(profilers.HERTZ * CPUS * (options.warm_up + (ended - began) / 3))
+    print(f"{title}: {rounds} rounds, {samples} samples of {expected}", file=sys.stderr)
+    if samples < LEAST_BUSY * expected:
+        sys.exit("the load did not keep the CPUs busy, or the agent did not sample it")
     runs = {name: slowdown(times[name], times[BASE]) for name in (OURS, CONTROL)}
     unit = "% of time, with its 95% interval"
     figures.report(Figure(f"Slowdown of {title}", unit, runs, most=TARGET, floors=[CONTROL]))
