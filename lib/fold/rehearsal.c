@@ -1,7 +1,7 @@
 // Each question to the confined parser costs two switches of process, which is more than most
 // answers do. So while new addresses are many, the samples that come next are unwound on trial, all
 // in step, and the addresses that stop them are asked for together. This only fills the cache: a
-// wrong guess costs time, and changes no result.
+// wrong guess costs some of the round's time for naming, and gives no wrong name.
 #include "fold/state.h"
 #include "perfdata/assist.h"
 

@@ -6,7 +6,7 @@ static uint8_t key_byte(const struct profile_frame *frame, unsigned at)
 	return (uint8_t)(at < 8 ? frame->address >> 8 * at : frame->module >> 8 * (at - 8));
 }
 
-// Gives the frames' ids in order. The caller frees it. qsort() took a fifth of the time to encode.
+// Gives the frames' ids in order. The caller frees it. It sorts by bytes, as qsort() is slow.
 static uint32_t *sort_frames(const struct profile *profile)
 {
 	const struct profile_frame *frames = profile->frames.items;

@@ -24,8 +24,8 @@ enum parser_list {
 	LIST_ALL_FUNCTIONS,
 	LIST_EXITS,
 	LIST_DEMANGLED,
-	LIST_ANSWERS, // The value is what is wanted. An item is a size of 32 bits, and a LOOKUP's
-		      // reply.
+	// The value is what is wanted. An item is a size of 32 bits, and a LOOKUP's reply.
+	LIST_ANSWERS,
 };
 
 // OPEN and ATTACH bring a descriptor, and LIST_DEMANGLED one that holds the name. CLOSE has no

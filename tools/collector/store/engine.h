@@ -112,8 +112,8 @@ struct engine_ops {
 	// Appends, in any order, the tier's buckets that start in [from, to).
 	bool (*tally)(struct engine *engine, int tier, int64_t from, int64_t to,
 		      engine_tally_list *out, struct error *err);
-	// Visits at most one for each of tally()'s, with its digest, in any order. Only `part` is
-	// set.
+	// Visits at most one for each tally, with its digest, in any order. Only `part` is set.
+	// The tallies must come from tally(), which gives their sizes.
 	bool (*read_rollups)(struct engine *engine, int tier, const struct engine_tally *tallies,
 			     size_t count, enum engine_part part, engine_rollup_visitor *visit,
 			     void *context, struct error *err);

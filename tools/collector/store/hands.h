@@ -3,8 +3,8 @@
 
 #include <stddef.h>
 
-#define MAX_HANDS \
-	4 // Each has tables of its own, so more would cost more memory than they save time.
+// Each has tables of its own, so more would cost more memory than they save time.
+#define MAX_HANDS 4
 
 size_t hands_available(void); // From 1 to MAX_HANDS.
 

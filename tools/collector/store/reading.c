@@ -260,8 +260,8 @@ static struct profile *sum(struct job *job, struct error *err)
 	plan->rollup = sum_rollup;
 	plan->packed = sum_packed;
 	bool ok = add_up(job, err);
-	// A damaged rollup shows only after the plan has gone on. Then each is unpacked in its
-	// turn.
+	// A damaged rollup shows only after the plan has gone on. A second try unpacks each in its
+	// turn, so that the plan can read the tier below in place of that one.
 	plan->packed = NULL;
 	if (!ok && (err->code != EBADMSG || job->merge || !add_up(job, err)))
 		return NULL;

@@ -35,7 +35,7 @@ void sums_add_section(struct sums *sums, uint32_t group, struct rollup_section s
 // here of each of its groups.
 void sums_absorb(struct sums *sums, struct sums *other, const uint32_t *groups);
 
-void sums_note_settled(struct sums *sums); // Call it once every account is.
+void sums_note_settled(struct sums *sums); // Once every account is settled.
 
 // Ends the adding of sums that are settled, and borrows the dictionaries. Accounts are then in
 // order of their ledgers and groups, and their keys are ids of the dictionary's stacks. `profile`
