@@ -24,6 +24,7 @@ class Figure:
     most: float | None = None  # Target: our median.
     floors: list[str] = dataclasses.field(default_factory=list)  # Programs that are not peers.
     absent: dict[str, str] = dataclasses.field(default_factory=dict)  # Peers not run, and why.
+    sure: bool = False  # The runs are an interval of confidence, which must all be within `most`.
 
     def median(self, program: str = OURS) -> float:
         return statistics.median(self.runs[program])
@@ -41,8 +42,9 @@ class Figure:
             text = f"{ratio:.2f} of the best peer's, for a target of {self.most_ratio:.2f}"
             found.append((text, ratio <= self.most_ratio))
         if self.most is not None:
-            text = f"{number(self.median())}, for a target of {number(self.most)}"
-            found.append((text, self.median() <= self.most))
+            value = max(self.runs[OURS]) if self.sure else self.median()
+            text = f"{'up to ' * self.sure}{number(value)}, for a target of {number(self.most)}"
+            found.append((text, value <= self.most))
         return found
 
 

@@ -34,6 +34,7 @@ CPUS = len(os.sched_getaffinity(0))
 TARGET = 1  # Percent.
 BASE, CONTROL = "unprofiled", "unprofiled again"
 BATCHES = 20
+THAWING = 0.002  # Seconds. A thaw wakes every thread once, which is no part of the agent's cost.
 LEAST_BUSY = 0.7
 STUDENT = 2.093  # For 95% confidence, with so many batches.
 PIDFD_GETFD, ENABLE, DISABLE = 438, 0x2400, 0x2401  # A system call, and two of perf's ioctls.
@@ -43,7 +44,8 @@ SOURCE = """
 int sum(const std::vector<int> &all) { int n = 0; for (int each : all) n += each; return n; }
 """
 
-Work = Callable[[], float]  # Does a fixed amount, and returns the seconds that it took.
+Turn = tuple[float, int]  # Seconds, and how much was done in them.
+Work = Callable[[], Turn]
 
 
 def timed(argv: list[str]) -> float:
@@ -58,7 +60,7 @@ def compiling(folder: pathlib.Path) -> Iterator[Work]:
     (folder / "sum.cc").write_text(SOURCE)
     argv = ["g++", "-O2", "-pipe", "-c", "-o", os.devnull, str(folder / "sum.cc")]
     with concurrent.futures.ThreadPoolExecutor(CPUS) as threads:
-        yield lambda: statistics.mean(threads.map(timed, [argv] * CPUS))
+        yield lambda: (sum(threads.map(timed, [argv] * CPUS)), CPUS)
 
 
 @contextlib.contextmanager
@@ -80,16 +82,16 @@ def redis(folder: pathlib.Path) -> Iterator[Work]:
                 assert found
                 return time.perf_counter(), int(found[1])
 
-            def seconds_a_command() -> float:
+            def turn() -> Turn:
                 began, before = progress()
                 time.sleep(0.1)
                 ended, after = progress()
                 if client.poll() is not None:
                     sys.exit("redis-benchmark has ended")
-                return (ended - began) / (after - before)
+                return ended - began, after - before
 
             try:
-                yield seconds_a_command
+                yield turn
             finally:
                 client.kill()
 
@@ -114,14 +116,18 @@ def switch_of(group: meter.Group) -> Iterator[Callable[[bool], None]]:
         yield switch
 
 
-def slowdown(times: list[float], base: list[float]) -> list[float]:
+def pace(turns: list[Turn]) -> float:
+    return sum(seconds for seconds, _ in turns) / sum(done for _, done in turns)
+
+
+def slowdown(times: list[Turn], base: list[Turn]) -> list[float]:
     """In percent: the low end of the interval, the mean, and the high end.
 
     It takes sums and not medians, since the agent does most of its work in rare spells.
     """
     size = len(base) // BATCHES
     batches = [slice(at * size, (at + 1) * size) for at in range(BATCHES)]
-    losses = [100 * (sum(times[batch]) / sum(base[batch]) - 1) for batch in batches]
+    losses = [100 * (pace(times[batch]) / pace(base[batch]) - 1) for batch in batches]
     mean, error = statistics.mean(losses), statistics.stdev(losses) / math.sqrt(BATCHES)
     return [mean - STUDENT * error, mean, mean + STUDENT * error]
 
@@ -135,11 +141,12 @@ def compare(title: str, work: Work, options: argparse.Namespace) -> bool:
         rounds = max(turns * options.seconds // (3 * options.warm_up), BATCHES)
         with switch_of(group) as switch:
 
-            def arm(on: bool) -> float:
+            def arm(on: bool) -> Turn:
                 switch(on)
-                seconds = work()
+                time.sleep(THAWING)
+                turn = work()
                 switch(False)
-                return seconds
+                return turn
 
             arms = {name: functools.partial(arm, name == OURS) for name in (OURS, BASE, CONTROL)}
             began = time.monotonic()
@@ -153,10 +160,8 @@ def compare(title: str, work: Work, options: argparse.Namespace) -> bool:
         sys.exit("the load did not keep the CPUs busy, or the agent did not sample it")
     runs = {name: slowdown(times[name], times[BASE]) for name in (OURS, CONTROL)}
     unit = "% of time, with its 95% interval"
-    figures.report(Figure(f"Slowdown of {title}", unit, runs, most=TARGET, floors=[CONTROL]))
-    if runs[OURS][0] <= TARGET < runs[OURS][-1]:
-        print("  NOT SHOWN: the interval holds the target. Raise --seconds")
-    return runs[OURS][-1] <= TARGET
+    work_title = f"Slowdown of {title}"
+    return figures.report(Figure(work_title, unit, runs, most=TARGET, floors=[CONTROL], sure=True))
 
 
 def main() -> int:
