@@ -8,6 +8,7 @@
 #include "agent/pipeline/filter.h"
 #include "agent/pipeline/keeper.h"
 #include "agent/trigger/spans.h"
+#include "base/resident.h"
 #include "fold/context.h"
 #include "profile/snapshot.h"
 
@@ -28,6 +29,7 @@ struct folding {
 	struct keeper *keeper;
 	bool kernel_kept, processes_stale;
 	int64_t next_reread, next_trim;
+	unsigned long cuts;
 };
 
 static void add_context(struct folding *f, struct context_request request)
@@ -165,6 +167,7 @@ static void cut(struct folding *f, struct step *step)
 	step->profile = complete(f, step, profile);
 	labeller_close_window(f->config.labeller, window->end);
 	spans_forget(f->config.spans, window->end);
+	resident_trim_seldom(&f->cuts);
 	if (window->end >= f->next_trim) {
 		malloc_trim(0); // Or one busy spell would set the agent's size for good.
 		f->next_trim = window->end + BETWEEN_TRIMS;

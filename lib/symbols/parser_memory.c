@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/time.h>
 
+#include "base/resident.h"
 #include "base/vec.h"
 
 #define CHECK_EVERY_US 4000 // Of CPU time, so an idle parser is never woken.
@@ -139,6 +140,7 @@ bool parser_memory_start(size_t budget, size_t *data_size, struct error *err)
 	self.budget = budget;
 	self.page_size = sysconf(_SC_PAGESIZE);
 	each_whole_file(note_own);
+	resident_trim();
 	self.baseline = measure();
 	*data_size = self.baseline.data;
 	struct timeval period = { .tv_usec = CHECK_EVERY_US };

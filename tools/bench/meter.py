@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from typing import Any
 
 MEGABYTE = 1e6
-LOOK_EVERY = 0.05  # Seconds between readings of memory.
+LOOK_EVERY = 0.02  # Seconds between readings of memory.
 
 
 def own_cgroup() -> pathlib.Path:
@@ -57,32 +57,43 @@ class Group:
                         if os.readlink(path).startswith(kind):
                             yield pid, int(path.name)
 
-    def kernel_memory(self) -> dict[str, float]:
-        """In megabytes. A resident set has neither of these."""
-        objects, rings = {}, 0
+    def mappings(self) -> Iterator[tuple[str, str, int, int]]:
+        """Each one's name, offset, size, and resident bytes that are not private copies."""
+        head = r"^\w+-\w+ \S+ (\w+) \S+ \d+ +(\S.*)\n"
+        pattern = head + r"Size: +(\d+)(?s:.*?)^Rss: +(\d+)(?s:.*?)^Anonymous: +(\d+)"
+        for pid in self.pids():
+            with contextlib.suppress(OSError):
+                text = pathlib.Path(f"/proc/{pid}/smaps").read_text()
+                for offset, name, size, resident, private in re.findall(pattern, text, re.M):
+                    yield name, offset, int(size) * 1024, (int(resident) - int(private)) * 1024
+
+    def steady_memory(self) -> dict[str, float]:
+        """In megabytes: what resident sets leave out, and what they count twice."""
+        objects = {}
         for pid, fd in self.descriptors("anon_inode:bpf-"):
             info = pathlib.Path(f"/proc/{pid}/fdinfo/{fd}").read_text()
-            name, size = re.search(r"(map|prog)_id:.*", info), re.search(r"memlock:\s*(\d+)", info)
-            if name and size:
-                objects[name[0]] = int(size[1])
-        for pid in {pid for pid, _ in self.descriptors("anon_inode:[perf_event]")}:
-            maps = pathlib.Path(f"/proc/{pid}/smaps").read_text()
-            for whole, resident in re.findall(
-                r"\[perf_event\]\nSize:\s*(\d+).*?Rss:\s*(\d+)", maps, re.S
-            ):
-                rings += (int(whole) - int(resident)) * 1024
-        return {"BPF": sum(objects.values()) / MEGABYTE, "rings": rings / MEGABYTE}
+            which, locked = re.search(r"(map|prog)_id:.*", info), re.search(r"memlock:(.*)", info)
+            if which and locked:
+                objects[which[0]] = int(locked[1])
+        rings, copies = 0, collections.defaultdict(list)
+        for name, offset, size, resident in self.mappings():
+            if name.endswith("[perf_event]"):
+                rings += size - resident
+            elif name.startswith("/") and not name.startswith(str(self.recordings)):
+                copies[name, offset].append(resident)
+        twice = sum(sum(each) - max(each) for each in copies.values())
+        parts = {"BPF": sum(objects.values()), "rings": rings, "shared by its processes": -twice}
+        return {part: size / MEGABYTE for part, size in parts.items()}
 
-    def user_memory(self) -> dict[str, float]:
-        """In megabytes: the recordings, and proportional resident sets by the processes' names."""
+    def changing_memory(self) -> dict[str, float]:
+        """In megabytes: the recordings, and resident sets by the processes' names."""
         parts: dict[str, float] = collections.defaultdict(float)
         for pid in self.pids():
             with contextlib.suppress(OSError):
-                name = pathlib.Path(f"/proc/{pid}/comm").read_text().strip()
-                sizes = pathlib.Path(f"/proc/{pid}/smaps_rollup").read_text()
-                # Pss_Shmem is left out: it is the recordings, where they are mapped.
-                resident = sum(map(int, re.findall(r"Pss_(?:Anon|File):\s*(\d+)", sizes)))
-                parts[name] += resident * 1024 / MEGABYTE
+                status = pathlib.Path(f"/proc/{pid}/status").read_text()
+                # RssShmem is left out: it is the recordings, where they are mapped.
+                resident = sum(map(int, re.findall(r"Rss(?:Anon|File):\s*(\d+)", status)))
+                parts[status.split()[1]] += resident * 1024 / MEGABYTE
         disk = os.statvfs(self.recordings)
         return {**parts, "recordings": (disk.f_blocks - disk.f_bfree) * disk.f_frsize / MEGABYTE}
 
@@ -115,7 +126,7 @@ def peak_memory(of: Group) -> Iterator[dict[str, float]]:
 
     def watch() -> None:
         while not ended.wait(LOOK_EVERY):
-            now = of.user_memory()
+            now = of.changing_memory()
             if sum(now.values()) > sum(peak.values()):
                 peak.clear()
                 peak.update(now)
@@ -127,7 +138,7 @@ def peak_memory(of: Group) -> Iterator[dict[str, float]]:
     finally:
         ended.set()
         thread.join()
-    peak.update(of.kernel_memory())
+    peak.update(of.steady_memory())
 
 
 def sampling_seconds(trace: str) -> float:

@@ -10,12 +10,13 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import grpc
 import yaml  # type: ignore[import-untyped]
 from opentelemetry.proto.collector.profiles.v1development import profiles_service_pb2 as otlp
 
+import mixed_load
 from meter import Group
 from support.collector import Collector  # type: ignore[import-not-found]
 from support.programs import AGENT, CLI  # type: ignore[import-not-found]
@@ -23,11 +24,16 @@ from support.programs import AGENT, CLI  # type: ignore[import-not-found]
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 HERTZ, INTERVAL = 49, 10  # The agent's defaults.
 LONGEST_START = 120
+MOST_CUT = 0.01
 
 
 @dataclasses.dataclass
 class Running:
     samples: Callable[[], int]  # That it has delivered so far.
+
+
+def count_samples(folded: Iterable[str]) -> int:
+    return sum(int(line.rpartition(" ")[2]) for line in folded)
 
 
 def wait_for(
@@ -61,7 +67,12 @@ def perfsnap(group: Group, flags: list[str]) -> Iterator[Running]:
             query = [CLI, "query", "--collector", collector.url, "--since", "1h", "-f", "folded"]
             argv = [*query, "--value", "samples"]
             folded = subprocess.check_output(argv, text=True, stderr=subprocess.DEVNULL)
-            return sum(int(line.rpartition(" ")[2]) for line in folded.splitlines())
+            lines = folded.splitlines()
+            load = [line for line in lines if line.partition(";")[0] in mixed_load.PROCESSES]
+            cut = count_samples(line for line in load if ";[truncated]" in line)
+            if cut > MOST_CUT * count_samples(load):
+                raise SystemExit(f"{cut} of the load's {count_samples(load)} stacks are not whole")
+            return count_samples(lines)
 
         yield Running(samples)
         agent.terminate()
@@ -127,8 +138,7 @@ def perf_script(group: Group, collapse: str) -> Iterator[Running]:
                 fields = "comm,pid,tid,time,event,ip,sym,dso"
                 fold = f'perf script --no-inline -F {fields} -i "$0" 2>/dev/null | "$1" -q -n 1'
                 done = group.start(["sh", "-c", fold, str(path), collapse], stdout=subprocess.PIPE)
-                lines = done.communicate()[0].splitlines()
-                counts.append(sum(int(line.rpartition(" ")[2]) for line in lines))
+                counts.append(count_samples(done.communicate()[0].splitlines()))
                 path.unlink()
 
     thread = threading.Thread(target=rotate)

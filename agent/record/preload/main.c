@@ -9,6 +9,8 @@
 
 #include <linux/fcntl.h> // The C library's would declare, and rename, the functions below.
 
+#include "base/resident.h"
+
 #define TMPFILE_BITS (O_TMPFILE & ~O_DIRECTORY)
 
 int open(const char *path, int flags, ...);
@@ -21,8 +23,11 @@ int open(const char *path, int flags, ...)
 	va_start(rest, flags);
 	unsigned mode = flags & (O_CREAT | TMPFILE_BITS) ? va_arg(rest, unsigned) : 0;
 	va_end(rest);
-	if (strcmp(path, "/proc/kallsyms") == 0)
+	if (strcmp(path, "/proc/kallsyms") == 0) {
+		static unsigned long calls;
+		resident_trim_seldom(&calls);
 		path = "/dev/null";
+	}
 	return (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode);
 }
 
