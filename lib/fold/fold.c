@@ -194,16 +194,18 @@ static bool map_part(int fd, struct part *part, int64_t *written, struct error *
 	void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : NULL;
 	if (data == MAP_FAILED)
 		return error_set(err, errno, "map the file: %m");
-	// The kernel then spares itself the work of counting each page as one that is in use.
-	madvise(data, size, MADV_SEQUENTIAL);
 	*part = (struct part){ data, size };
 	return true;
 }
 
 static void unmap_part(struct part *part)
 {
-	if (part->size)
-		munmap((void *)part->data, part->size);
+	if (!part->size)
+		return;
+	// The kernel then spares itself the work of counting each page as one that is in use. Given
+	// earlier, this advice has a file read from disk in small pages, which are dear to map.
+	madvise((void *)part->data, part->size, MADV_SEQUENTIAL);
+	munmap((void *)part->data, part->size);
 }
 
 bool folder_add_fd(struct folder *f, int fd, int64_t horizon, struct error *err)

@@ -17,6 +17,10 @@ struct walk {
 	struct mapping *last;
 	bool want_rule; // The stack is unwound.
 	size_t count; // Of f->resolved.
+	// After those come the places that the unwinder has asked about, as in f->asked. They hold
+	// unless something has been looked up since, which can change a site or a binding.
+	size_t asked;
+	bool looked_up;
 	bool truncated;
 	bool foreign; // Some frame is.
 	struct runtime_sample for_runtimes;
@@ -105,6 +109,7 @@ static inline struct site *resolve(struct walk *w, uint64_t address)
 	w->last = mapping;
 	uint64_t offset = address - mapping->start + mapping->offset;
 	struct site *site = binding_site(&mapping->binding, w->f->round, offset, w->want_rule);
+	w->looked_up |= !site;
 	return site ? site : stacks_look_up(w->f, w->process, mapping, offset, w->want_rule);
 }
 
@@ -113,9 +118,25 @@ static bool is_foreign(const struct mapping *mapping)
 	return !mapping->binding.module->segments.count;
 }
 
+static inline struct resolved resolve_frame(struct walk *w, uint64_t address)
+{
+	struct resolved frame = { .site = resolve(w, address) };
+	if (frame.site) {
+		frame.sites = &w->last->binding.module->sites;
+		frame.foreign = is_foreign(w->last);
+	}
+	return frame;
+}
+
 static enum unwind_place find_rule(void *context, uint64_t address, const struct cfi_rule **rule)
 {
-	const struct site *site = resolve(context, address);
+	struct walk *w = context;
+	struct resolved frame = resolve_frame(w, address);
+	if (w->asked < FOLD_MAX_ADDRESSES) {
+		w->f->resolved[w->count + w->asked] = frame;
+		w->f->asked[w->asked++] = address;
+	}
+	const struct site *site = frame.site;
 	*rule = site ? site->rule : NULL;
 	return !site ? UNWIND_UNMAPPED : site->rule ? UNWIND_RULE : UNWIND_NO_RULE;
 }
@@ -126,6 +147,7 @@ static enum unwind_advice guide(void *context, size_t index, struct frame *frame
 	struct walk *w = context;
 	if (!resolve(w, w->f->addresses[index]) || !is_foreign(w->last))
 		return UNWIND_NO_ADVICE;
+	w->looked_up = true; // A runtime may ask for symbols.
 	return runtimes_step(&w->f->runtimes, &w->for_runtimes, index, frame, machine);
 }
 
@@ -192,6 +214,7 @@ static size_t unwind(struct walk *w, const struct stack_request *request, struct
 				      .positions = w->f->positions };
 	size_t count = 0;
 	w->want_rule = true;
+	w->asked = 0;
 	w->truncated = unwind_stack(&input, find_rule, w, w->f->addresses, FOLD_MAX_ADDRESSES,
 				    &count) != UNWIND_ROOT;
 	return count;
@@ -255,13 +278,11 @@ static void add_user(struct walk *w, size_t count)
 {
 	size_t start = w->count, known = start + !!count;
 	for (size_t i = 0; i < count; i++) {
-		struct site *site = resolve(w, w->f->addresses[i]);
 		struct resolved *frame = &w->f->resolved[w->count++];
-		*frame = (struct resolved){ .site = site };
-		if (!site)
+		if (w->looked_up || i >= w->asked || w->f->asked[i] != w->f->addresses[i])
+			*frame = resolve_frame(w, w->f->addresses[i]);
+		if (!frame->site)
 			continue;
-		frame->sites = &w->last->binding.module->sites;
-		frame->foreign = is_foreign(w->last);
 		w->foreign |= frame->foreign;
 		known = w->count;
 	}
@@ -304,6 +325,7 @@ struct stack_result stacks_fold(struct folder *f, const struct stack_request *re
 		result.belies_process = true;
 		w.process = NULL;
 		w.last = NULL;
+		w.asked = 0;
 	}
 	size_t kernel_count = w.count;
 	add_user(&w, count);

@@ -107,7 +107,7 @@ struct folder {
 	int64_t next_renewal;
 
 	// Room for one sample.
-	uint64_t addresses[FOLD_MAX_ADDRESSES];
+	uint64_t addresses[FOLD_MAX_ADDRESSES], asked[FOLD_MAX_ADDRESSES];
 	struct unwind_position positions[FOLD_MAX_ADDRESSES];
 	struct resolved resolved[2 * FOLD_MAX_ADDRESSES];
 };

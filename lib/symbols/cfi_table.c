@@ -44,6 +44,7 @@ struct cfi_table {
 	// By the start of an entry, the highest address that it is known to cover. libdw would run
 	// the entry's program again to tell.
 	struct map covered;
+	uint64_t last_found; // The address of the latest row, which is therefore covered too.
 };
 
 static Elf_Data *find_section(Elf *elf, const char *wanted, GElf_Shdr *header)
@@ -305,7 +306,10 @@ static Dwarf_Frame *find_row(struct cfi_table *table, uint64_t address)
 		rows = count ? show_entry(table, &table->entries.items[count - 1]) : NULL;
 	}
 	Dwarf_Frame *row;
-	return rows && !dwarf_cfi_addrframe(rows, address, &row) ? row : NULL;
+	if (!rows || dwarf_cfi_addrframe(rows, address, &row))
+		return NULL;
+	table->last_found = address;
+	return row;
 }
 
 bool cfi_table_find(struct cfi_table *table, uint64_t address, struct cfi_rule *out)
@@ -326,11 +330,12 @@ uint64_t cfi_table_function_start(struct cfi_table *table, uint64_t address)
 	if (!count)
 		return 0;
 	uint64_t start = start_at(table, count - 1);
-	if (address > map_get(&table->covered, start)) {
-		SCOPED(mem_release) Dwarf_Frame *row = find_row(table, address);
-		if (!row)
-			return 0;
-		map_put(&table->covered, start, address);
-	}
+	if (address <= map_get(&table->covered, start))
+		return start;
+	if (address != table->last_found)
+		free(find_row(table, address));
+	if (address != table->last_found)
+		return 0;
+	map_put(&table->covered, start, address);
 	return start;
 }

@@ -140,7 +140,8 @@ bool trace_to_return(const struct code_ops *ops, const struct code *code, uint64
 		     bool returning, struct cfi_rule *out)
 {
 	struct trace trace, pending[MAX_PENDING];
-	struct targets targets = { 0 };
+	struct targets targets;
+	targets.count = 0; // Clearing all of it would cost more than most traces do.
 	size_t pending_count = 0;
 	begin(&trace, address + returning);
 	if (returning)

@@ -156,13 +156,18 @@ enum step frame_step_rule(struct frame *frame, const struct machine *machine,
 	// known to leave it alone, as in OpenSSL's AES-GCM.
 	uint64_t known = (frame->known & ~BIT(CFI_ARM64_LR)) | BIT(machine->sp);
 	size_t count = rule->saved_count;
+	const struct machine copy = *machine; // So that the stores below cannot be to it.
+	bool called = !frame->interrupted;
 	for (size_t i = 0; i < count; i++) {
-		struct cfi_place place = rule->saved[i];
-		values[i] = 0;
-		if (fetch(frame, machine, place, place.target, &values[i]) == STEP_DONE)
-			known |= BIT(place.target);
-		else
-			known &= ~BIT(place.target);
+		const struct cfi_place *place = &rule->saved[i];
+		uint64_t value = 0;
+		// Nearly all are pushed registers, which need none of fetch()'s care.
+		bool found =
+			called && place->how == CFI_LOAD && place->base == CFI_CFA
+				? machine_read(&copy, cfa + (uint64_t)(8 * place->words), &value)
+				: fetch(frame, machine, *place, place->target, &value) == STEP_DONE;
+		values[i] = value;
+		known = found ? known | BIT(place->target) : known & ~BIT(place->target);
 	}
 	frame->registers[machine->sp] = cfa;
 	for (size_t i = 0; i < count; i++)
