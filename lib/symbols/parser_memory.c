@@ -104,8 +104,9 @@ bool parser_memory_fit(void)
 	struct usage now = measure();
 	size_t heap = now.heap - MIN(now.heap, self.baseline.heap);
 	size_t mapped = now.mapped - MIN(now.mapped, self.baseline.mapped);
+	// Pages have a quarter. They go at half of that, as one fault can map megabytes of a file.
 	size_t page_room = self.budget / 4;
-	if (mapped > page_room) {
+	if (mapped > page_room / 2) {
 		each_whole_file(drop_pages);
 		self.baseline.mapped = measure().mapped; // More of our own code may have been run.
 	}
