@@ -47,13 +47,17 @@ def main() -> None:
     parser.add_argument("picture", type=pathlib.Path, help="its extension gives the format")
     options = parser.parse_args()
     shown = [each for each in figures.load(options.results) if len(each.runs) > 1]
-    rows = -(-len(shown) // COLUMNS)
-    sheet = sheets.Figure((4.2 * COLUMNS, 2.1 * rows + 0.4), layout="constrained")
+    rows = [shown[at : at + COLUMNS] for at in range(0, len(shown), COLUMNS)]
+    if not rows:
+        raise SystemExit("there is no comparison to draw")
+    heights = [0.1 + 0.4 * max(len(figure.runs) for figure in row) for row in rows]
+    sheet = sheets.Figure((4.2 * COLUMNS, sum(heights) + 0.8 * len(rows)), layout="constrained")
+    grid = sheet.add_gridspec(len(rows), COLUMNS, height_ratios=heights)
     sheet.suptitle(
         "Shorter is better. Bars are medians, lines ranges, and dashes targets.", size=10
     )
-    for place, figure in enumerate(shown, 1):
-        draw(sheet.add_subplot(rows, COLUMNS, place), figure)
+    for place, figure in enumerate(shown):
+        draw(sheet.add_subplot(grid[place]), figure)
     sheet.savefig(options.picture, dpi=100)
     print(f"The plot is {options.picture}")
 
