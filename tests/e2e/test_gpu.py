@@ -148,7 +148,7 @@ def test_values_come_out_of_the_collector_in_their_units_and_at_their_times(tmp_
             expect(agent, changed)
             wait_for(lambda: len(readings(agent, since=after)[POWER]) >= 4, "four slow rounds")
             assert has_library(running_reader(agent)) and not has_library(agent.process.pid)
-            assert "2 through" in agent.log
+            wait_for(lambda: "2 through" in agent.log, "the introduction")
             assert counter(agent, "fallback_reads") == counter(agent, "failed_reads") == 0
             labels = f'gpu="0",vendor="amd",model="{MODEL}",pci="0000:c1:00.0"'
             assert agent.metric(f"perfsnap_gpu_power_watts{{{labels}}}") == 499.25

@@ -201,6 +201,7 @@ def test_the_agent_takes_the_plug_in_beside_it_or_else_v2(rocm, tmp_path, throug
         for name in "FETCH_SIZE", "GRBM_COUNT", "WRITE_SIZE":
             series = await_series(agent, "gpu_counter_rate", counter=name, pci=WHOLE, vendor="amd")
             assert series.unit == "per_second" and series.points[0][1] > 0
-        assert f"through {through}, in 2 sets" in agent.log
+        # The agent hears of a reader's start at its next check, which its readings may precede.
+        wait_for(lambda: f"through {through}, in 2 sets" in agent.log, "the introduction")
         name = "perfsnap_gpu_counter_rate_per_second{"
         wait_for(lambda: sum(key.startswith(name) for key in agent.metrics()) == 9, "the metrics")
