@@ -294,7 +294,7 @@ def test_a_hung_backend_delays_nothing_and_otlp_is_never_sent_twice(tmp_path, pr
             )
         for reason in ("partly_refused", "refused"):
             name = f'dropped_snapshots_total{{destination="otlp",reason="{reason}"}}'
-            assert agent.metric(name) == 1
+            assert wait_for(lambda name=name: agent.metric(name), reason) == 1
         agent.stop(status=1)
     assert "2 rejected: over quota" in agent.log
     assert len({request.body for request in otlp.uploads}) == len(otlp.uploads)

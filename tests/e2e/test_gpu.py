@@ -210,9 +210,11 @@ def test_eight_gpus_with_every_known_hazard_at_once(host, library):
         for gpu in range(8)
     ]
     with sysfs.agent(*QUICKLY) as agent:
-        expect(agent, wanted[0])
         wait_for(lambda: " through " in agent.log, "the introduction")
-        agent.catch_up()
+        for gpu in range(8):
+            # Whichever reader was introduced, later ones may have hazards yet to meet.
+            wait_for(lambda gpu=gpu: set(readings(agent, gpu)) >= set(wanted[gpu]), "readings")
+        expect(agent, wanted[0])
         for gpu in range(8):
             values = {key: {v for _, v in points} for key, points in readings(agent, gpu).items()}
             assert values == {key: {value} for key, value in wanted[gpu].items()}

@@ -287,7 +287,8 @@ def test_the_agent_names_holders_and_outlives_the_library(nvml, tmp_path):
         memory = await_series(agent, "gpu_process_memory", pid=str(holder.pid), **device)
         assert (memory.labels["process"], memory.points[0][1]) == ("sleep", GIB)
         assert await_series(agent, "gpu_pcie_traffic", **device).points[0][1] == 3 * MIB
-        assert f"reading 2 NVIDIA GPUs: through {nvml.library}, driver 13.double" in agent.log
+        introduction = f"reading 2 NVIDIA GPUs: through {nvml.library}, driver 13.double"
+        wait_for(lambda: introduction in agent.log, "the introduction")
 
         labels = ",".join(f'{key}="{value}"' for key, value in device.items())
         nvml.set(0, temperature="abort")

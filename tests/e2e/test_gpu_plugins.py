@@ -52,7 +52,16 @@ def host(tmp_path_factory, plugins):
         flags += ["--plugin-option", f"{name}.folder={folder / name}"]
     with AmdSysfs(folder / "sys", cards=(0, 1)).agent(*flags) as agent:
         wait_for(lambda: agent.log.count("using the plug-in") == 4, "the plug-ins")
+        # A source may be introduced before its first reading.
+        wait_for(lambda: has_all_readings(agent), "their readings")
         yield types.SimpleNamespace(folder=folder, agent=agent)
+
+
+def has_all_readings(agent):
+    names = agent.metrics()
+    gpus = sum(name.startswith("perfsnap_gpu_utilization_percent{") for name in names)
+    held = any(name.startswith("perfsnap_gpu_process_memory_bytes{") for name in names)
+    return SENSOR in names and gpus >= 4 and held
 
 
 def all_series(agent, name):
@@ -145,7 +154,8 @@ def test_one_that_hangs_is_restarted_without_that_probe(host):
 
 
 def test_mistakes_are_explained_and_a_flood_is_counted(host):
-    assert host.agent.log.count("warning: the plug-in twin: the fan is dusty") == 1
+    dusty = "warning: the plug-in twin: the fan is dusty"
+    assert wait_for(lambda: host.agent.log.count(dusty), "its own warning") == 1
     with others_undisturbed(host):
         (host.folder / "twin/misname").touch()
         message = 'twin: dropped a reading of "GRBM_COUNT": its name and unit must match'
@@ -182,6 +192,7 @@ def test_those_that_cannot_run_say_why_and_one_that_fails_tries_again(tmp_path, 
     with Agent(tmp_path, "--no-gpu", "--frequency", "1", env=env) as agent:
         for message in messages:
             wait_for(lambda message=message: re.search(message, agent.log), message)
+        wait_for(lambda: all_series(agent, "gpu_utilization"), "a reading")
     assert all_series(agent, "gpu_utilization")[0].labels["pci"] == "npu0"
     assert not (tmp_path / "unclosed").exists()
 

@@ -90,8 +90,8 @@ def test_memory_and_use_go_to_the_gpus_that_a_process_holds(host, tmp_path):
         expect(host.agent, b.pid, {(MEMORY, 0): GIB})
 
         host.sysfs.add_process(b.pid, memory={0: 2 * GIB, 2: GIB}, queues={0: None, 2: None})
-        wait_for(lambda: latest(host.agent, b.pid).get((MEMORY, 2)) == GIB, "its second GPU")
-        assert latest(host.agent, b.pid)[MEMORY, 0] == 2 * GIB
+        both = {(MEMORY, 0): 2 * GIB, (MEMORY, 2): GIB}
+        wait_for(lambda: both.items() <= latest(host.agent, b.pid).items(), "its second GPU")
 
 
 def test_a_gpus_partitions_are_added_up(host, tmp_path):
@@ -145,6 +145,6 @@ def test_in_another_pid_namespace_no_process_is_given_the_hosts_pid(tmp_path):
     wrapper = ["unshare", "--pid", "--kill-child", "--mount-proc"]
     with sysfs.agent("--gpu-interval", "100ms", wrapper=wrapper) as agent:
         wait_for(lambda: "not in the host's PID namespace" in agent.log, "the warning")
-        assert "perfsnap_gpu_power_watts" in agent.get("/metrics")[1]
+        wait_for(lambda: "perfsnap_gpu_power_watts" in agent.get("/metrics")[1], "the power")
         assert not on_metrics(agent, 1)
         agent.kill()
