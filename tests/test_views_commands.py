@@ -39,7 +39,7 @@ collector, engine_flags = views.collector, views.engine_flags
         ("top --overview", "overview", {"compare": "true"}),
         ("top --overview --group-by pid", "overview", {"compare": "true", "group_by": "pid"}),
         ("query --labels --prefix p", "labels", {"prefix": "p"}),
-        ("query --values process", "label-values", {"label": "process"}),
+        ("query --label-values process", "label-values", {"label": "process"}),
         ("query --spans", "spans", {}),
     ],
 )
@@ -66,7 +66,7 @@ def test_the_tables_in_a_terminal(collector):
     lines = top(collector, "--overview", *flags_of(BUSY)).stdout.splitlines()
     assert lines[3].endswith("100.0%          ▅█▁▁▁▁▁▁              app")
 
-    assert collector.query("--values", "service", *FLAGS).stdout == "web\ndb\n"
+    assert collector.query("--label-values", "service", *FLAGS).stdout == "web\ndb\n"
     lines = collector.query("--spans", *flags_of(SPANNED)).stdout.splitlines()
     assert lines[3].split() == ["2026-01-01T02:00:08.000Z", "5s", "a", "q1"]
     done = collector.query("--spans", *FLAGS)
@@ -113,7 +113,7 @@ def test_flags_that_do_not_go_together(collector, command, cause):
         ["top", "--calls", CLEANED],
         ["top", "--overview"],
         ["query", "--labels"],
-        ["query", "--values", "service"],
+        ["query", "--label-values", "service"],
         ["query", "--spans"],
     ],
 )

@@ -7,7 +7,6 @@
 
 #define MAX_LAST (3650 * DAY)
 #define MAX_TIME (INT64_MAX / 2)
-#define LEAST_DIGITS 16 // Of Unix nanoseconds, so that seconds are not taken for them.
 
 static bool parse_length(const char *text, int64_t limit, int64_t *ns, struct error *err)
 {
@@ -19,9 +18,7 @@ static bool parse_length(const char *text, int64_t limit, int64_t *ns, struct er
 
 static bool parse_time(const char *text, int64_t now, int64_t *ns, struct error *err)
 {
-	size_t digits = strspn(text, "0123456789");
-	if (!(digits >= LEAST_DIGITS && !text[digits] ? units_parse_integer(text, ns, err)
-						      : units_parse_time(text, now, ns, err)))
+	if (!units_parse_time(text, now, ns, err))
 		return false;
 	return (*ns > 0 && *ns <= MAX_TIME) ||
 	       error_set(err, EINVAL, "must be between the years 1970 and 2115");

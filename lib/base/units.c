@@ -121,6 +121,9 @@ static bool parse_rfc3339(const char *text, int64_t *ns)
 	return day == fields.tm_mday; // timegm() turns 30 February into March.
 }
 
+// JSON gives times as Unix nanoseconds. A number of seconds is too short to pass for one.
+#define LEAST_TIME_DIGITS 16
+
 bool units_parse_time(const char *text, int64_t now, int64_t *ns, struct error *err)
 {
 	int64_t ago = 0;
@@ -128,6 +131,9 @@ bool units_parse_time(const char *text, int64_t now, int64_t *ns, struct error *
 		*ns = now - ago;
 		return true;
 	}
+	size_t digits = strspn(text, "0123456789");
+	if (digits >= LEAST_TIME_DIGITS && !text[digits])
+		return units_parse_integer(text, ns, err);
 	if (parse_rfc3339(text, ns))
 		return true;
 	return error_set(err, EINVAL,

@@ -11,7 +11,7 @@ bool units_parse_integer(const char *text, int64_t *value, struct error *err);
 bool units_parse_real(const char *text, double *value, struct error *err);
 bool units_parse_duration(const char *text, int64_t *ns, struct error *err); // 500ms 1.5s 1h30m 7d
 bool units_parse_size(const char *text, int64_t *bytes, struct error *err); // 4096 64K 16MiB 1GB
-// RFC 3339, "now", or a duration before `now`.
+// RFC 3339, Unix nanoseconds, "now", or a duration before `now`.
 bool units_parse_time(const char *text, int64_t now, int64_t *ns, struct error *err);
 
 // Returned by value, so that units_duration(ns).text can be an argument of printf.

@@ -95,9 +95,9 @@ bool spikes_write_json(const struct profile *profile, const struct output_option
 		   "\"spikes\":[",
 		   spikes.step, spikes.baseline, spikes.threshold, spikes.found);
 	vec_each(spike, &spikes.list) {
-		buf_printf(out, "%s{\"since\":\"%s\",\"until\":\"%s\",\"level\":%.6g,\"peak\":%.6g",
-			   spike == spikes.list.items ? "" : ",", units_time(spike->since).text,
-			   until_of(spike).text, spike->level, spike->peak);
+		buf_printf(out, "%s{\"since\":%" PRId64 ",\"until\":%" PRId64,
+			   spike == spikes.list.items ? "" : ",", spike->since, spike->until);
+		buf_printf(out, ",\"level\":%.6g,\"peak\":%.6g", spike->level, spike->peak);
 		append_json_causes(out, "processes", &spike->processes);
 		append_json_causes(out, "functions", &spike->functions);
 		append_json_stack(out, &spikes.tree, spike->node);

@@ -355,8 +355,8 @@ void tree_start_json(const struct tree *tree, const char *unit, struct buf *out)
 	buf_puts(out, ",\"unit\":");
 	text_append_json(out, unit);
 	if (profile->end)
-		buf_printf(out, ",\"start\":\"%s\",\"end\":\"%s\"", units_time(profile->start).text,
-			   units_time(profile->end).text);
+		buf_printf(out, ",\"start\":%" PRId64 ",\"end\":%" PRId64, profile->start,
+			   profile->end);
 }
 
 uint32_t *tree_path(const struct tree *tree, uint32_t node)

@@ -1,6 +1,5 @@
 """`perfsnap top` and the label `span`, on snapshots made to order."""
 
-import datetime
 import json
 import random
 
@@ -35,8 +34,8 @@ def write(path, samples, seconds=60, spans=(), host="web1", **more):
     return path
 
 
-def seconds(text):
-    return datetime.datetime.fromisoformat(text).timestamp() - START / SECOND
+def seconds(time):
+    return (time - START) / SECOND
 
 
 def spikes(*arguments):
@@ -54,6 +53,7 @@ def spiky(tmp_path):
 def test_each_spike_is_found_with_its_cause(spiky):
     found = spikes(spiky)
     assert found["unit"] == "CPUs" and found["baseline"] == pytest.approx(1, abs=0.15)
+    assert (found["start"], found["end"]) == (START, START + 60 * SECOND)
     first, second = found["spikes"]
     assert [seconds(first["since"]), seconds(first["until"])] == pytest.approx(
         [10.25, 11.75], abs=0.35
@@ -75,6 +75,9 @@ def test_the_printed_flags_cut_the_spike_out(spiky):
     mark = ("web", "main", "collect_garbage", "mark")
     assert cut[mark] == whole[mark] and ("backup", "main", "compress") not in cut
     assert "mark  (web)" in text
+    first = spikes(spiky)["spikes"][0]
+    window = "--since", first["since"], "--until", first["until"]
+    assert parse_folded(perfsnap("convert", spiky, *window).stdout) == cut
 
 
 def test_noise_and_gaps_are_no_spikes(tmp_path):

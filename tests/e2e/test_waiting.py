@@ -373,7 +373,8 @@ def test_waiting_is_no_spike_of_the_cpu_but_has_its_own(tmp_path):
     found = json.loads(perfsnap("top", tmp_path, "--spikes", "--json", "--event", "off_cpu").stdout)
     [spike] = found["spikes"]
     assert (found["unit"], found["baseline"]) == ("threads", 1)
-    assert (spike["since"], spike["until"], spike["level"]) == (at(2500), at(3500), 3)
+    assert (spike["since"], spike["until"]) == (START + 2500 * MS, START + 3500 * MS)
+    assert spike["level"] == 3
     assert spike["stack"] == ["worker", "lock"]
 
 

@@ -139,6 +139,9 @@ TEST(times)
 		{ "1969-12-31T23:59:59Z", REFUSED },
 		{ "9999-12-31T23:59:59Z", REFUSED },
 		{ "yesterday", REFUSED },
+		{ "1000000000000000", 1000000 * SECOND },
+		{ "999999999999999", REFUSED }, // In which unit?
+		{ "9223372036854775808", REFUSED },
 	};
 	check_cases(parse_time, cases, ARRAY_SIZE(cases));
 }

@@ -170,7 +170,7 @@ const struct listing labels_listing = {
 	"--labels", "/api/v1/labels", 10000, write_labels, "no labels were found in the time range",
 };
 const struct listing values_listing = {
-	"--values",
+	"--label-values",
 	"/api/v1/label-values",
 	10000,
 	write_values,

@@ -25,9 +25,9 @@ static bool settle(const struct wish *wish, const struct flags *flags,
 {
 	const char *problem = NULL;
 	if (wish->labels + !!wish->label + wish->spans > 1)
-		problem = "give only one of --labels, --values and --spans";
+		problem = "give only one of --labels, --label-values and --spans";
 	else if (wish->prefix && !wish->labels && !wish->label)
-		problem = "--prefix needs --labels or --values";
+		problem = "--prefix needs --labels or --label-values";
 	else if (wish->json && flags->format_name && strcasecmp(flags->format_name, "top") != 0)
 		problem = "--json is for the top table, and goes with no other format";
 	if (problem)
@@ -73,7 +73,7 @@ int query_command(int argc, char **argv)
 		{ "json", OPTION_SWITCH, &wish.json, NULL,
 		  "write the top table, or one of the lists below, as a line of JSON" },
 		{ "labels", OPTION_SWITCH, &wish.labels, NULL, "list the names of labels" },
-		{ "values", OPTION_TEXT, &wish.label, "LABEL",
+		{ "label-values", OPTION_TEXT, &wish.label, "LABEL",
 		  "list a label's values, the heaviest first" },
 		{ "prefix", OPTION_TEXT, &wish.prefix, "TEXT",
 		  "list only the names or values that start so" },
