@@ -16,7 +16,7 @@ from support.agent import Agent
 from support.clickhouse import Chdb, ClickHouse, Cluster
 from support.collector import EVER, Collector
 from support.nodes import Node, functions
-from support.programs import BUILD, COLLECTOR, run, wait_for
+from support.programs import BUILD, COLLECTOR, ROOT, run, wait_for
 from support.snapshots import encode
 
 pytestmark = pytest.mark.no_dwarf
@@ -103,6 +103,26 @@ def test_credentials_and_the_schema_are_checked_at_the_start(server, tmp_path):
     assert "version 2 of the schema" in refusal(*flags)
     assert "knows no cluster" in refusal(*flags, "--clickhouse-cluster", "absent")
     assert "letters, digits" in refusal(*server.flags("a`; DROP DATABASE perfsnap"))
+
+
+def test_a_database_of_schema_1_still_opens(server, tmp_path):
+    """The dump holds fleet.varied(), a named snapshot and a pause. It must never change."""
+    for statement in (ROOT / "tests/data/clickhouse-schema-1/dump.sql").read_text().splitlines():
+        server.sql(statement)
+    with Collector(tmp_path, *server.flags("schema1"), "--retention", "36500d") as collector:
+        entries = collector.snapshots()
+        assert sorted(entry["host"] for entry in entries) == ["web1"] * 3 + ["web2"] * 3
+        expected = (ROOT / "tests/data/collector-schema-1/expected.folded").read_text()
+        flags = ["--since", EVER, "--event", "all", "--group-by", "host,event", "--value", "period"]
+        assert collector.query(*flags).stdout == expected
+        assert collector.metric('pieces_read_total{kind="rollup"}') == 2
+        assert collector.named()["kept"]["reason"] == "a page"
+        assert collector.folded("--name", "kept") == {("app", "main", "work"): 3}
+        (pause,) = collector.api("pauses")["pauses"]
+        assert (pause["select"], pause["reason"]) == ('{region="eu"}', "an upgrade")
+        again = collector.request("/api/v1/snapshot", id=entries[0]["id"]).body
+        assert collector.upload(again).status == 200
+        collector.store(fleet.simple(60))
 
 
 def deliver(data, choices):
