@@ -46,9 +46,12 @@ bool governor_update(struct governor *governor, struct governor_reading reading)
 	bool warming = reading.time - governor->first_time < GOVERNOR_WARM_UP;
 	governor->time = reading.time;
 	governor->cpu = reading.cpu;
+	bool catching_up = reading.behind < governor->behind;
+	governor->behind = reading.behind;
 	if (reading.behind) {
 		governor->measurements = 2;
-		return lower(governor, "folding fell behind");
+		governor->over = governor->under = 0;
+		return !catching_up && lower(governor, "folding fell behind");
 	}
 	// The first reading only starts a span, and that span pays for loading every binary.
 	if (governor->measurements < 2) {

@@ -13,7 +13,7 @@
 struct governor {
 	int64_t base_period, period;
 	const char *reason; // Why the rate is low; NULL at the base rate.
-	int64_t time, cpu; // Of the last measurement.
+	int64_t time, cpu, behind; // Of the last measurement.
 	unsigned measurements, over, under;
 	int64_t first_time;
 	double use_when_lowered; // In CPUs, at the last halving for CPU use; or 0.
@@ -23,7 +23,7 @@ struct governor_reading {
 	int64_t time;
 	int64_t cpu; // Nanoseconds that the agent and all its children have ever used.
 	double allowed; // CPUs.
-	bool behind; // Files come faster than they are folded.
+	int64_t behind; // Bytes that wait to be folded, if they are too many; else 0.
 };
 
 struct governor governor_start(int64_t base_period);

@@ -184,7 +184,7 @@ static void apply_rate(struct pipeline *p)
 					   period });
 }
 
-static struct governor_reading read_cost(const struct pipeline *p, bool behind)
+static struct governor_reading read_cost(const struct pipeline *p, int64_t behind)
 {
 	return (struct governor_reading){
 		clock_monotonic(),
@@ -205,7 +205,7 @@ static void pace_burst(struct pipeline *p, int64_t backlog, int64_t budget)
 	apply_rate(p);
 }
 
-static void govern(struct pipeline *p, bool behind)
+static void govern(struct pipeline *p, int64_t behind)
 {
 	int64_t before = p->governor.period;
 	if (!governor_is_due(&p->governor, clock_monotonic()))
@@ -256,7 +256,7 @@ static void on_file(void *context, struct recording file)
 	if (p->burst.period && !p->last_end)
 		pace_burst(p, backlog.bytes, budget);
 	else if (!p->last_end)
-		govern(p, backlog.bytes >= BUDGETS_TO_SLOW * budget);
+		govern(p, backlog.bytes >= BUDGETS_TO_SLOW * budget ? backlog.bytes : 0);
 }
 
 static void on_perf_started(void *context, int64_t since, int64_t period)
@@ -326,14 +326,9 @@ static void listen_for_silence(struct pipeline *p, uint64_t samples)
 	recorder_replace(p->recorder, OUTAGE_SILENT);
 }
 
-// The recorder tells only what rate its rings are good for.
 static int64_t ring_bytes(const struct pipeline *p)
 {
-	int64_t ring = 512 * (int64_t)KIB, shortest = pipeline_shortest_period(p);
-	while (shortest && sizes_shortest_period(
-				   2 * ring, recorder_usual_stack(&p->config.recorder)) >= shortest)
-		ring *= 2;
-	return ring;
+	return MAX(recorder_stats(p->recorder).ring, 512 * (int64_t)KIB);
 }
 
 static void switch_waits(struct pipeline *p)

@@ -46,6 +46,7 @@ struct recorder {
 	int64_t backoff, next_start;
 	int64_t earlier_cpu; // Of the perfs before the current one.
 	int64_t ring_cap; // Lowered when rings cannot be locked.
+	bool expects_bpf; // It is loaded, and has not failed to attach to the last perf.
 
 	// Of the current perf.
 	struct perf *perf;
@@ -109,16 +110,16 @@ static int64_t joint_period(const struct recorder *r, int64_t period)
 }
 
 // BPF copies only the live part of a stack, which on the mixed load is a quarter of perf's copy.
-int64_t recorder_usual_stack(const struct recorder_config *config)
+static int64_t usual_stack(const struct recorder *r)
 {
-	return config->assist ? config->stack_bytes / 2 : config->stack_bytes;
+	return r->expects_bpf ? r->config.stack_bytes / 2 : r->config.stack_bytes;
 }
 
 static struct sizes choose_sizes(const struct recorder *r, int64_t room)
 {
 	const struct recorder_config *config = &r->config;
-	return sizes_choose(joint_period(r, config->period), config->burst_period,
-			    recorder_usual_stack(config), r->cpus.count, config->budget, room);
+	return sizes_choose(joint_period(r, config->period), config->burst_period, usual_stack(r),
+			    r->cpus.count, config->budget, room);
 }
 
 static bool start_perf(struct recorder *r, struct error *err)
@@ -203,23 +204,29 @@ static void describe_failure(struct recorder *r, const char *task, struct error 
 			     complaint);
 }
 
-static void attach_bpf(struct recorder *r)
+// False if perf's rings were sized for BPF's samples, and must now take its own larger ones.
+static bool attach_bpf(struct recorder *r)
 {
 	struct error err;
-	r->stats.assisted =
+	bool expected = r->expects_bpf;
+	r->expects_bpf = r->stats.assisted =
 		r->config.assist && assist_attach(r->config.assist, perf_pid(r->perf), &err);
 	if (r->config.assist && !r->stats.assisted)
 		log_once(LOG_LEVEL_WARNING, "%s; " ASSIST_FALLBACK, err.text);
+	return r->stats.assisted || !expected;
 }
 
 static void look_while_starting(struct recorder *r)
 {
 	bool ended = perf_has_ended(r->perf, NULL);
-	if (!ended && perf_is_ready(r->perf)) {
+	bool ready = !ended && perf_is_ready(r->perf);
+	if (ready && !attach_bpf(r)) {
+		perf_signal(r->perf, SIGKILL);
+		enter(r, DOWN);
+	} else if (ready) {
 		log_debug("perf is recording as pid %d in %s, with rings of %s", perf_pid(r->perf),
 			  r->scratch->path, units_size(r->sizes.ring).text);
 		scratch_save_header(r->scratch);
-		attach_bpf(r);
 		enter(r, RECORDING);
 		r->ever_started = true;
 		r->horizon = r->entered;
@@ -387,7 +394,8 @@ struct recorder *recorder_create(const struct recorder_config *config, struct lo
 				loop,
 				.timer = { look, r },
 				.stats.period = config->period,
-				.ring_cap = INT64_MAX };
+				.ring_cap = INT64_MAX,
+				.expects_bpf = config->assist != NULL };
 	look_soon(r);
 	return r;
 }
@@ -464,9 +472,9 @@ struct recorder_stats recorder_stats(const struct recorder *r)
 	stats.resting = r->paused && r->state == DOWN && !stats.pid;
 	stats.cpus = r->cpus.count;
 	stats.budget = r->sizes.budget;
-	if (r->sizes.ring)
-		stats.shortest_period =
-			sizes_shortest_period(r->sizes.ring, recorder_usual_stack(&r->config));
+	stats.ring = r->sizes.ring;
+	if (stats.ring)
+		stats.shortest_period = sizes_shortest_period(stats.ring, usual_stack(r));
 	return stats;
 }
 

@@ -67,6 +67,7 @@ struct recorder_stats {
 	pid_t pid; // 0 for none.
 	size_t cpus;
 	int64_t period, budget, live_bytes;
+	int64_t ring; // Bytes for each CPU; 0 before perf starts.
 	int64_t shortest_period; // That the rings are large enough for; 0 before perf starts.
 	uint64_t rotations, early_rotations, outages[OUTAGE_COUNT];
 };
@@ -96,6 +97,3 @@ void recorder_finish(struct recorder *recorder);
 struct recorder_stats recorder_stats(const struct recorder *recorder);
 // The memory of the current perf, and the CPU time of all so far.
 struct usage recorder_usage(const struct recorder *recorder);
-
-// The bytes of stack in a sample that rings and files are sized for.
-int64_t recorder_usual_stack(const struct recorder_config *config);

@@ -1,6 +1,7 @@
 // Lets go of the pages of code and constants that a process has touched so far. Most were needed
 // only to link and start its libraries, and the rest come back from the page cache as they are
-// used. It is all in the header, since the library that is preloaded into perf uses it too.
+// used. A debugger's breakpoints in those pages go with them.
+// It is all in the header, since the library that is preloaded into perf uses it too.
 #pragma once
 
 #include <link.h>

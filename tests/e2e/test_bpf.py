@@ -2,6 +2,7 @@
 
 import collections
 import os
+import re
 import signal
 import statistics
 import struct
@@ -111,6 +112,18 @@ def test_where_bpf_is_denied_the_agent_says_so_once_and_goes_on(programs, tmp_pa
         pid = run_to_end(programs / "depths", 60)
     assert agent.log.count("BPF is not permitted") == agent.log.count("without BPF") == 1
     bpf.assert_depths(stacks_in(agent.output, pid), bpf.DEPTHS_WITHOUT_BPF)
+
+
+def test_where_bpf_cannot_attach_the_rings_suit_perfs_own_samples(tmp_path):
+    shim = build_workload("refuse_bpf.c", tmp_path / "refuse.so", "-shared", "-fPIC")
+    env = {"LD_PRELOAD": shim, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    # Half a second of these is 1.6 MiB, and half that with BPF.
+    flags = ["--frequency=199", "--stack-size=16KiB", "--max-frequency=0", "--log-level=debug"]
+    with Agent(tmp_path, *flags, "--no-inline", env=env) as agent:
+        assert agent.metric("bpf_attached") == 0
+    assert agent.log.count("put BPF on perf's events") == 1
+    assert re.findall(r"with rings of (.*)", agent.log) == ["2MiB"]
+    assert not any(snapshot.gaps for snapshot in agent.snapshots())
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ TEST(a_gap_is_shared_among_the_windows_that_it_crosses)
 TEST(the_governor_acts_only_on_lasting_cost)
 {
 	// Each letter is a span: far Over the ceiling by its samples, over it by a Fixed cost, Near
-	// it, far Under it, or Behind.
+	// it, far Under it, further Behind, or behind but Catching up.
 	static const struct {
 		const char *name, *spans;
 		int64_t slowing;
@@ -98,6 +98,8 @@ TEST(the_governor_acts_only_on_lasting_cost)
 		{ "never above the base", "UUUUUUUUU", 1 },
 		{ "a backlog acts at once", "NB", 2 },
 		{ "and is recovered from", "NBBUUU", 2 },
+		{ "one that shrinks costs no more", "NBCCC", 2 },
+		{ "until it grows again", "NBCCB", 4 },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct governor governor = governor_start(PERIOD);
@@ -110,7 +112,9 @@ TEST(the_governor_acts_only_on_lasting_cost)
 					: *span == 'N' ? 150
 						       : 50) *
 				       MILLISECOND;
-			reading.behind = *span == 'B';
+			reading.behind = *span == 'B'	? reading.behind + 10
+					 : *span == 'C' ? reading.behind - 1
+							: 0;
 			assert_true(governor_is_due(&governor, reading.time));
 			int64_t before = governor.period;
 			bool changed = governor_update(&governor, reading);
@@ -122,7 +126,7 @@ TEST(the_governor_acts_only_on_lasting_cost)
 			fail_msg("%s", cases[i].name);
 	}
 	struct governor slowest = governor_start(SECOND);
-	assert_false(governor_update(&slowest, (struct governor_reading){ .behind = true }));
+	assert_false(governor_update(&slowest, (struct governor_reading){ .behind = 1 }));
 }
 
 TEST(a_burst_slows_while_the_backlog_grows_and_recovers_once_it_is_gone)
