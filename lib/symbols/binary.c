@@ -311,6 +311,12 @@ void binary_limit_unpacking(struct binary *binary, size_t bytes)
 	binary->unpack_limit = bytes;
 }
 
+void binary_spare_pages(struct binary *binary, int fd, size_t larger_than)
+{
+	if (binary->file.file.size > larger_than)
+		image_keep_descriptor(&binary->file, fd);
+}
+
 bool binary_holds_dwarf(const struct binary *binary)
 {
 	return binary->dwarf != NULL;
@@ -333,8 +339,9 @@ void binary_names(struct binary *binary, uint64_t address, bool dwarf, struct bi
 		return;
 	const struct symtab *symbols = symbols_of(binary);
 	const struct image_section *stubs = plt_section(&binary->file, address);
+	struct symtab_room room;
 	const char *name = stubs ? plt_find(&binary->plt, &binary->file, symbols, stubs, address)
-				 : symtab_find(symbols, address, !binary->info.is_go);
+				 : symtab_find(symbols, address, !binary->info.is_go, &room);
 	if (name)
 		frames_name(out, frames_add(out), name, stubs ? "@plt" : "");
 	if (!dwarf || stubs)
@@ -342,6 +349,11 @@ void binary_names(struct binary *binary, uint64_t address, bool dwarf, struct bi
 	out->provisional = binary->shed_until && clock_monotonic() < binary->shed_until;
 	if (!out->provisional && dwarf_of(binary))
 		dwarf_names_add(binary->dwarf, address - binary->dwarf_shift, out);
+}
+
+const struct image *binary_image(const struct binary *binary)
+{
+	return &binary->file;
 }
 
 struct Elf *binary_elf(const struct binary *binary)

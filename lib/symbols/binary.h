@@ -90,6 +90,10 @@ const struct binary_info *binary_info(const struct binary *binary);
 // to replace BINARY_UNPACK_LIMIT.
 void binary_limit_unpacking(struct binary *binary, size_t bytes);
 
+// If the file is large, lookups from now on read most of what they need, and do not map it. `fd` is
+// the descriptor that it was created with, and is borrowed. Call it once at most.
+void binary_spare_pages(struct binary *binary, int fd, size_t larger_than);
+
 // Shedding frees what was read of the DWARF. So that files which do not fit together are not read
 // in turn for every address, symbols alone then answer for 5 s.
 bool binary_holds_dwarf(const struct binary *binary);
@@ -115,5 +119,6 @@ bool binary_load_bias(const struct binary_segment *segments, size_t count, uint6
 // A debug file whose addresses are not the file's is withheld.
 struct Elf *binary_elf(const struct binary *binary);
 struct Elf *binary_debug_elf(const struct binary *binary);
+const struct image *binary_image(const struct binary *binary);
 // Go's table, for the same. In other programs it covers no address.
 const struct go_table *binary_go_table(struct binary *binary);

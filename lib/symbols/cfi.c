@@ -5,11 +5,13 @@
 #include "base/mem.h"
 #include "symbols/cfi_go.h"
 #include "symbols/cfi_table.h"
+#include "symbols/image.h"
 
 #define MAX_CODE_SEGMENTS 8
 
 struct cfi {
 	Elf *elf;
+	const struct image *image; // Or NULL.
 	uint64_t entry;
 	const struct code_ops *ops;
 	struct code segments[MAX_CODE_SEGMENTS];
@@ -80,6 +82,11 @@ void cfi_attach(struct cfi *cfi, Elf *debug)
 		cfi->debug_frame = cfi_table_create_debug(debug);
 }
 
+void cfi_use_image(struct cfi *cfi, const struct image *image)
+{
+	cfi->image = image;
+}
+
 void cfi_use_go(struct cfi *cfi, const struct go_table *table)
 {
 	cfi->go = table;
@@ -109,6 +116,18 @@ static bool find_in_tables(void *context, uint64_t address, struct cfi_rule *out
 	       cfi_table_find(debug_frame(cfi), address, out);
 }
 
+// Most lookups need no more of the code than this.
+static struct code code_near(const struct cfi *cfi, const struct code *code, uint64_t address,
+			     uint8_t room[static 2 * CODE_NEARBY])
+{
+	uint64_t offset = address - code->address, first = offset - MIN(offset, CODE_NEARBY);
+	struct cursor part =
+		cursor_over(code->bytes + first, MIN(2 * CODE_NEARBY, code->size - first));
+	if (cfi->image)
+		part = image_peek(cfi->image, part, room);
+	return (struct code){ part.data, code->address + first, part.size, code->size };
+}
+
 bool cfi_find(struct cfi *cfi, uint64_t address, struct cfi_rule *out)
 {
 	*out = (struct cfi_rule){ .method = CFI_FRAME_POINTER };
@@ -116,8 +135,10 @@ bool cfi_find(struct cfi *cfi, uint64_t address, struct cfi_rule *out)
 	if (!code)
 		return false;
 	const struct code_ops *ops = cfi->ops;
-	unsigned flags = out->flags = ops->flags(code, address);
-	if (ops->in_sigreturn(code, address)) {
+	uint8_t room[2 * CODE_NEARBY];
+	struct code nearby = code_near(cfi, code, address, room);
+	unsigned flags = out->flags = ops->flags(&nearby, address);
+	if (ops->in_sigreturn(&nearby, address)) {
 		out->method = CFI_SIGRETURN;
 	} else if (cfi_go_find(cfi->go, ops, code, address, out)) {
 		return true;

@@ -72,6 +72,7 @@ bool cfi_rule_is_valid(const struct cfi_rule *rule);
 
 struct Elf;
 struct go_table;
+struct image;
 struct cfi; // The rules of one ELF file. Belongs to one thread at a time.
 
 // elf must outlive the result. NULL unless it is for x86-64 or arm64. Tables are read on demand.
@@ -80,6 +81,8 @@ void cfi_destroy(struct cfi *cfi); // Accepts NULL.
 
 // Adds the .debug_frame of a separate debug file, which is borrowed for the call.
 void cfi_attach(struct cfi *cfi, struct Elf *debug);
+// Has it peek at the file through this image of it, which must outlive cfi.
+void cfi_use_image(struct cfi *cfi, const struct image *image);
 // Adds the table of a Go program, which must outlive cfi.
 void cfi_use_go(struct cfi *cfi, const struct go_table *table);
 

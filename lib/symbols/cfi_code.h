@@ -10,6 +10,7 @@
 struct code {
 	const uint8_t *bytes;
 	uint64_t address, size;
+	uint64_t whole_size; // Of the segment, if this is only a part of it.
 };
 
 // The `size` bytes at an address, or NULL unless all are in the segment.
@@ -47,6 +48,9 @@ void trace_forget(struct trace *trace, unsigned target);
 void trace_add(struct trace *trace, unsigned target, unsigned source, int64_t offset);
 void trace_load(struct trace *trace, unsigned target, unsigned base, int64_t offset);
 void trace_store(struct trace *trace, unsigned source, unsigned base, int64_t offset);
+
+#define CODE_NEARBY \
+	64 // Bytes on each side of an address, past which in_sigreturn and flags never look.
 
 struct code_ops {
 	unsigned sp;

@@ -19,7 +19,8 @@ static bool is_call(const struct code *code, const struct x86_instruction *in)
 {
 	// The target may be in another segment, as in a file that BOLT has rewritten.
 	if (in->opcode == 0xe8)
-		return (uint64_t)llabs(in->immediate) < MAX(code->size, 64 * MIB);
+		return (uint64_t)llabs(in->immediate) <
+		       MAX(MAX(code->size, code->whole_size), 64 * MIB);
 	return in->opcode == 0xff && in->group == 2;
 }
 

@@ -1,6 +1,7 @@
 #include "symbols/image.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -112,8 +113,18 @@ bool image_adopt(struct image *image, void *data, size_t size, struct error *err
 	return read_headers(image, err);
 }
 
+void image_keep_descriptor(struct image *image, int fd)
+{
+	SCOPED(fd_release) int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	image->has_fd = copy >= 0 && copy <= IMAGE_MAX_DESCRIPTOR;
+	if (image->has_fd)
+		image->fd = fd_take(&copy);
+}
+
 void image_close(struct image *image)
 {
+	if (image->has_fd)
+		close(image->fd);
 	elf_end(image->elf);
 	free(image->owned);
 	vec_free(&image->sections);
@@ -216,6 +227,14 @@ uint64_t image_shift(const struct image *file, const struct image *debug)
 	const struct image_section *now = image_section(file, ".text");
 	const struct image_section *then = image_section(debug, ".text");
 	return now && then ? now->header.sh_addr - then->header.sh_addr : 0;
+}
+
+struct cursor image_peek(const struct image *image, struct cursor part, void *room)
+{
+	size_t offset = (uintptr_t)part.data - (uintptr_t)image->file.data;
+	bool copied = image->has_fd && offset < image->file.size &&
+		      pread(image->fd, room, part.size, (off_t)offset) == (ssize_t)part.size;
+	return copied ? cursor_over(room, part.size) : part;
 }
 
 void image_release(const struct image *image, struct cursor part)

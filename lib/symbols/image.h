@@ -8,6 +8,7 @@
 #include "base/vec.h"
 
 #define IMAGE_MAX_SEGMENTS 256
+#define IMAGE_MAX_DESCRIPTOR 255 // The highest that image_keep_descriptor() takes.
 
 struct image_section {
 	const char *name; // Never NULL.
@@ -21,7 +22,8 @@ struct image {
 	struct cursor file;
 	void *owned; // The heap block that holds the file, if it is not mapped.
 	GElf_Ehdr header;
-	bool is_64_bit;
+	bool is_64_bit, has_fd;
+	int fd;
 	VEC(struct image_section) sections;
 	VEC(GElf_Phdr) segments;
 };
@@ -30,6 +32,8 @@ struct image {
 bool image_open(struct image *image, int fd, struct error *err);
 // Takes over a heap block, even when it fails.
 bool image_adopt(struct image *image, void *data, size_t size, struct error *err);
+// For image_peek(), keeps a duplicate of the descriptor that the image was opened by, if it can.
+void image_keep_descriptor(struct image *image, int fd);
 void image_close(struct image *image);
 
 const struct image_section *image_section(const struct image *image, const char *name); // Or NULL.
@@ -45,6 +49,11 @@ struct cursor image_note(const struct image *image, const char *owner, uint32_t 
 
 // How far a file's code lies from where its debug file has it: not 0 if it was prelinked later.
 uint64_t image_shift(const struct image *file, const struct image *debug);
+
+// The bytes of a small part of the file: in `room`, which must hold them, if the image has a
+// descriptor. Touching the mapping would add 64 KiB or more to the resident set, and where pages
+// are soon dropped again that also takes longer than a read.
+struct cursor image_peek(const struct image *image, struct cursor part, void *room);
 
 // Takes pages that were read once out of the resident set. They stay readable.
 void image_release(const struct image *image, struct cursor part);

@@ -56,6 +56,7 @@ static bool confine(struct parser_files *files, struct parser_results results)
 		return false;
 	// More would be dropped for the budget, and inflated again, at every change of file.
 	files->unpack_limit = request.value / 2;
+	files->large_file = request.value / 32; // A few such would fill the room for mapped pages.
 	bool confined = parser_memory_start(request.value, &data_size, results.err) &&
 			sandbox_enter(PARSER_SOCKET, data_size + request.value + ONE_FILE_ALLOWANCE,
 				      results.err);

@@ -41,6 +41,8 @@ static bool open_file(struct parser_files *files, uint64_t handle, int fd,
 		return false;
 	if (files->unpack_limit)
 		binary_limit_unpacking(binary, files->unpack_limit);
+	if (files->large_file)
+		binary_spare_pages(binary, fd, files->large_file);
 	struct file *file = mem_zeroed(1, sizeof(*file));
 	*file = (struct file){ .binary = binary, .last_used = ++files->clock };
 	map_put_pointer(&files->by_handle, handle, file);
@@ -69,9 +71,11 @@ static struct cfi *file_cfi(struct file *file)
 {
 	if (!file->cfi) {
 		file->cfi = cfi_create(binary_elf(file->binary));
-		if (file->cfi)
-			cfi_use_go(file->cfi, binary_go_table(file->binary));
-		if (file->cfi && binary_debug_elf(file->binary))
+		if (!file->cfi)
+			return NULL;
+		cfi_use_image(file->cfi, binary_image(file->binary));
+		cfi_use_go(file->cfi, binary_go_table(file->binary));
+		if (binary_debug_elf(file->binary))
 			cfi_attach(file->cfi, binary_debug_elf(file->binary));
 	}
 	return file->cfi;

@@ -7,6 +7,7 @@
 struct parser_files {
 	struct map by_handle;
 	size_t unpack_limit; // For each file's compressed DWARF; 0 for the default.
+	size_t large_file; // See binary_spare_pages(); 0 for none.
 	uint64_t clock; // Counts uses.
 };
 

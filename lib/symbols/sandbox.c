@@ -91,6 +91,7 @@ static int add_rules(scmp_filter_ctx filter, int socket)
 		{ SCMP_SYS(madvise), SCMP_A2(SCMP_CMP_LE, MADV_DONTNEED, 0) },
 		{ SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_GETFD, 0) },
 		{ SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_GETFL, 0) },
+		{ SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_DUPFD_CLOEXEC, 0) },
 		{ SCMP_SYS(recvmsg), SCMP_A0(SCMP_CMP_EQ, socket, 0) },
 		{ SCMP_SYS(writev), SCMP_A0(SCMP_CMP_EQ, socket, 0) },
 		{ SCMP_SYS(write), SCMP_A0(SCMP_CMP_EQ, STDERR_FILENO, 0) },

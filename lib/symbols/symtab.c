@@ -18,11 +18,10 @@ static size_t symbol_count(const struct symtab_source *source)
 	return MIN(source->symbols.size / symbol_size(source->image), SYMTAB_MAX_SYMBOLS);
 }
 
-static GElf_Sym symbol_at(const struct symtab_source *source, size_t index)
+static GElf_Sym decode_symbol(const struct image *image, const uint8_t *from)
 {
-	const uint8_t *from = source->symbols.data + index * symbol_size(source->image);
 	GElf_Sym wide;
-	if (source->image->is_64_bit) {
+	if (image->is_64_bit) {
 		memcpy(&wide, from, sizeof(wide));
 		return wide;
 	}
@@ -33,6 +32,12 @@ static GElf_Sym symbol_at(const struct symtab_source *source, size_t index)
 			   .st_shndx = narrow.st_shndx,
 			   .st_value = narrow.st_value,
 			   .st_size = narrow.st_size };
+}
+
+static GElf_Sym symbol_at(const struct symtab_source *source, size_t index)
+{
+	return decode_symbol(source->image,
+			     source->symbols.data + index * symbol_size(source->image));
 }
 
 const char *symtab_source_name(const struct symtab_source *source, uint64_t index)
@@ -212,14 +217,24 @@ static struct entry entry_at(const struct symtab *table, size_t place)
 {
 	uint32_t value = table->order.items[place];
 	struct entry entry = { .source = &table->sources[value >> INDEX_BITS] };
-	entry.symbol = symbol_at(entry.source, value & INDEX_MASK);
+	const struct image *image = entry.source->image;
+	size_t size = symbol_size(image);
+	struct cursor bytes =
+		cursor_over(entry.source->symbols.data + (value & INDEX_MASK) * size, size);
+	Elf64_Sym room;
+	entry.symbol = decode_symbol(image, image_peek(image, bytes, &room).data);
 	entry.start = start_of(entry.source, &entry.symbol);
 	return entry;
 }
 
-static const char *name_of(const struct entry *entry)
+// `room` may be NULL.
+static const char *name_of(const struct entry *entry, char *room)
 {
-	return cursor_text_at(entry->source->names, entry->symbol.st_name);
+	struct cursor start = cursor_from(entry->source->names, entry->symbol.st_name);
+	start.size = MIN(start.size, SYMTAB_PEEK_BYTES);
+	const char *name =
+		room ? cursor_text_at(image_peek(entry->source->image, start, room), 0) : "";
+	return name[0] ? name : cursor_text_at(entry->source->names, entry->symbol.st_name);
 }
 
 static bool covers(const struct entry *entry, uint64_t address)
@@ -254,9 +269,8 @@ static size_t count_upto(const struct symtab *table, uint64_t address)
 }
 
 // Lower is better: the name that a programmer would have called, so read before __libc_read.
-static uint64_t demerits(const struct entry *entry)
+static uint64_t demerits(const struct entry *entry, const char *name)
 {
-	const char *name = name_of(entry);
 	unsigned type = GELF_ST_TYPE(entry->symbol.st_info);
 	uint64_t kind = type == STT_FUNC ? 0 : type == STT_GNU_IFUNC ? 1 : 2;
 	uint64_t local = GELF_ST_BIND(entry->symbol.st_info) == STB_LOCAL;
@@ -279,30 +293,33 @@ enum match { MATCH_COVERING, MATCH_UNSIZED, MATCH_IFUNC };
 
 // The best name among the symbols that start where number `last` does, the last of them to match.
 static const char *choose(const struct symtab *table, size_t last, uint64_t address,
-			  enum match match)
+			  enum match match, struct symtab_room *room)
 {
+	unsigned spare = 0;
 	uint64_t start = start_at(table, last), best_demerits = 0;
 	const char *best = NULL;
 	for (size_t i = 0; i <= MIN(last, MAX_ALIASES) && start_at(table, last - i) == start; i++) {
 		struct entry entry = entry_at(table, last - i);
 		if (match == MATCH_UNSIZED && entry.symbol.st_size)
 			return NULL; // An alias says where the function ends.
-		const char *name = name_of(&entry);
+		const char *name = name_of(&entry, room ? room->names[spare] : NULL);
 		if (!name[0] || (match == MATCH_COVERING && !covers(&entry, address)) ||
 		    (match == MATCH_UNSIZED && !reaches(&entry, address)) ||
 		    (match == MATCH_IFUNC && GELF_ST_TYPE(entry.symbol.st_info) != STT_GNU_IFUNC))
 			continue;
-		uint64_t score = demerits(&entry);
+		uint64_t score = demerits(&entry, name);
 		if (!best || score < best_demerits ||
 		    (score == best_demerits && strcmp(name, best) < 0)) {
 			best = name;
 			best_demerits = score;
+			spare = !spare;
 		}
 	}
 	return best;
 }
 
-const char *symtab_find(const struct symtab *table, uint64_t address, bool unsized)
+const char *symtab_find(const struct symtab *table, uint64_t address, bool unsized,
+			struct symtab_room *room)
 {
 	size_t count = count_upto(table, address);
 	for (size_t place = count; place && count - place <= SPANS_MAX_NESTED;) {
@@ -310,9 +327,9 @@ const char *symtab_find(const struct symtab *table, uint64_t address, bool unsiz
 			break;
 		struct entry entry = entry_at(table, place);
 		if (covers(&entry, address))
-			return choose(table, place, address, MATCH_COVERING);
+			return choose(table, place, address, MATCH_COVERING, room);
 	}
-	return count && unsized ? choose(table, count - 1, address, MATCH_UNSIZED) : NULL;
+	return count && unsized ? choose(table, count - 1, address, MATCH_UNSIZED, room) : NULL;
 }
 
 const char *symtab_find_ifunc(const struct symtab *table, uint64_t address)
@@ -320,5 +337,5 @@ const char *symtab_find_ifunc(const struct symtab *table, uint64_t address)
 	size_t count = count_upto(table, address);
 	if (!count || start_at(table, count - 1) != address)
 		return NULL;
-	return choose(table, count - 1, address, MATCH_IFUNC);
+	return choose(table, count - 1, address, MATCH_IFUNC, NULL);
 }

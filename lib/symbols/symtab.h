@@ -6,6 +6,7 @@
 #define SYMTAB_MAX_SYMBOLS (8U << 20) // Read from one table.
 #define SYMTAB_MAX_SOURCES 3
 #define SYMTAB_MAX_REACH (64 * KIB) // Of a symbol that has no size.
+#define SYMTAB_PEEK_BYTES 512 // A longer name is read where it is mapped.
 
 struct symtab_source {
 	const struct image *image;
@@ -47,8 +48,13 @@ const char *symtab_source_next_function(const struct symtab_source *source, uint
 void symtab_init(struct symtab *table, const struct symtab_source *sources, unsigned count);
 void symtab_deinit(struct symtab *table);
 
-// The linker's name of the function that covers the address, or NULL. It lives as long as its
-// image. Only with `unsized` may a symbol that has no size cover anything.
-const char *symtab_find(const struct symtab *table, uint64_t address, bool unsized);
-// The name of the indirect function whose resolver starts at the address, or NULL.
+struct symtab_room {
+	char names[2][SYMTAB_PEEK_BYTES]; // The best so far, and its rival.
+};
+
+// The linker's name of the function that covers the address, or NULL. It lies in its image or in
+// `room`. Only with `unsized` may a symbol that has no size cover anything.
+const char *symtab_find(const struct symtab *table, uint64_t address, bool unsized,
+			struct symtab_room *room);
+// The name of the indirect function whose resolver starts at the address, in its image; or NULL.
 const char *symtab_find_ifunc(const struct symtab *table, uint64_t address);

@@ -191,6 +191,51 @@ TEST(both_kinds_give_the_same_answers)
 	}
 }
 
+static size_t resident_file_bytes(struct parser *parser)
+{
+	SCOPED(buf_deinit) struct buf maps = { 0 };
+	read_proc(parser, "smaps", &maps);
+	const char *copy = strstr(buf_text(&maps), "/memfd:copy");
+	require(copy);
+	return strtoull(strstr(copy, "Rss:") + 4, NULL, 10) * KIB;
+}
+
+TEST(a_large_file_is_read_for_the_answers_that_its_mapping_gives)
+{
+	if (geteuid()) {
+		print_message("needs root, to look at a process that is not dumpable\n");
+		skip();
+	}
+	static struct parser_answer mapped;
+	const unsigned want = PARSER_WANT_NAMES | PARSER_WANT_RULE;
+	SCOPED(fd_release) int fd = copy_of_self();
+	assert_int_equal(ftruncate(fd, 64 * MIB), 0); // Large for the first budget only.
+	struct parser *reading = confined(GIB, 0), *mapping = confined(3 * GIB, 0);
+	uint64_t first, second;
+	assert_int_equal(parser_open(reading, fd, &first, &info, &err), PARSER_OK);
+	assert_int_equal(parser_open(mapping, fd, &second, &info, &err), PARSER_OK);
+	const struct binary_segment *code = info.segments;
+	while (!code->executable)
+		code++;
+	size_t named = 0;
+	for (uint64_t at = 0; at <= code->size; at += at < 80 || code->size - at < 300 ? 1 : 211) {
+		assert_int_equal(
+			parser_lookup(reading, first, code->address + at, want, &answer, &err),
+			PARSER_OK);
+		assert_int_equal(
+			parser_lookup(mapping, second, code->address + at, want, &mapped, &err),
+			PARSER_OK);
+		assert_memory_equal(&answer, &mapped, offsetof(struct parser_answer, names));
+		assert_int_equal(answer.names.text_size, mapped.names.text_size);
+		assert_memory_equal(answer.names.text, mapped.names.text, mapped.names.text_size);
+		named += answer.names.count;
+	}
+	assert_in_range(named, 500, SIZE_MAX);
+	assert_in_range(resident_file_bytes(reading), 1, resident_file_bytes(mapping) - 1);
+	parser_destroy(reading);
+	parser_destroy(mapping);
+}
+
 TEST(the_child_holds_no_privilege_secret_or_descriptor)
 {
 	if (geteuid()) {
@@ -199,7 +244,8 @@ TEST(the_child_holds_no_privilege_secret_or_descriptor)
 	}
 	setenv("SECRET_FOR_THE_TEST", "1", 1);
 	struct parser *parser = confined(0, 0);
-	open_self(parser);
+	parser_close(parser, open_self(parser));
+	assert_int_equal(look_up(parser, 0, 0), PARSER_FORGOTTEN); // A close itself has no reply.
 	SCOPED(buf_deinit) struct buf status = { 0 };
 	SCOPED(buf_deinit) struct buf environment = { 0 };
 	read_proc(parser, "status", &status);
@@ -449,6 +495,7 @@ int main(int argc, char **argv)
 		return child_main();
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(both_kinds_give_the_same_answers),
+		cmocka_unit_test(a_large_file_is_read_for_the_answers_that_its_mapping_gives),
 		cmocka_unit_test(many_addresses_get_the_answers_that_each_gets_alone),
 		cmocka_unit_test(the_child_holds_no_privilege_secret_or_descriptor),
 		cmocka_unit_test(the_sandbox_allows_reading_and_nothing_else),
