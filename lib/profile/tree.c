@@ -10,7 +10,7 @@
 
 // A node while the tree grows. A parent comes before its children.
 struct draft {
-	long double self;
+	uint32_t self; // In the builder's selves. Most nodes have none, and share the first.
 	uint32_t parent, name;
 	uint8_t kind;
 };
@@ -27,6 +27,7 @@ struct builder {
 	size_t memory;
 	struct grouping grouping;
 	VEC(struct draft) drafts;
+	VEC(long double) selves;
 	struct map children; // A parent and a name, to the node.
 	struct map *roots; // For each event: a thread and a label set, to the node of its process.
 	uint32_t *frame_names; // 0 until the frame is named.
@@ -165,7 +166,17 @@ static uint32_t *samples_by_root(struct builder *b)
 static size_t builder_bytes(const struct builder *b)
 {
 	size_t each = sizeof(struct draft) + sizeof(struct tree_node) + 2 * sizeof(uint32_t);
-	return b->drafts.count * each + map_bytes(&b->children);
+	return b->drafts.count * each + b->selves.count * sizeof(*b->selves.items) +
+	       map_bytes(&b->children);
+}
+
+static void add_to_self(struct builder *b, struct draft *draft, long double value)
+{
+	if (!draft->self) {
+		draft->self = (uint32_t)b->selves.count;
+		vec_push(&b->selves, 0);
+	}
+	b->selves.items[draft->self] += value;
 }
 
 static bool add_samples(struct builder *b, struct error *err)
@@ -190,7 +201,7 @@ static bool add_samples(struct builder *b, struct error *err)
 					 "select fewer samples",
 					 units_size((int64_t)b->memory).text);
 		long double value = measure_sample(measure, sample);
-		b->drafts.items[node].self += value;
+		add_to_self(b, &b->drafts.items[node], value);
 		magnitude += fabsl(value);
 		if (b->tree->sample_nodes)
 			b->tree->sample_nodes[sample - b->profile->samples.items] = node;
@@ -253,10 +264,11 @@ static void finish(struct builder *b)
 					  .kind = draft->kind };
 		position[order[at]] = at;
 		node.depth = at ? tree->nodes.items[node.parent].depth + 1 : 0;
-		if (b->only_positive && draft->self < 0)
-			tree->left_out += (int64_t)draft->self;
-		else if (draft->self != 0)
-			node.total = node.self = measure_round(draft->self, &carry);
+		long double self = b->selves.items[draft->self];
+		if (b->only_positive && self < 0)
+			tree->left_out += (int64_t)self;
+		else if (self != 0)
+			node.total = node.self = measure_round(self, &carry);
 		vec_push(&tree->nodes, node);
 	}
 	for (size_t at = count - 1; at > 0; at--)
@@ -270,6 +282,7 @@ static void builder_deinit(struct builder *b)
 {
 	grouping_deinit(&b->grouping);
 	vec_free(&b->drafts);
+	vec_free(&b->selves);
 	map_deinit(&b->children);
 	for (size_t i = 0; i < b->profile->events.count; i++)
 		map_deinit(&b->roots[i]);
@@ -308,6 +321,7 @@ bool tree_init_within(struct tree *tree, const struct profile *profile,
 		tree->sample_nodes = mem_zeroed(profile->samples.count + 1, sizeof(uint32_t));
 	strtab_add(&tree->names, "all", 3);
 	vec_push(&b.drafts, (struct draft){ .kind = TREE_GROUP });
+	vec_push(&b.selves, 0);
 	if (!measure_init(&tree->measure, profile, options, err))
 		return false;
 	if (!b.folded_names)
