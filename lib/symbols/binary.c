@@ -330,6 +330,16 @@ void binary_shed_dwarf(struct binary *binary)
 	binary->shed_until = clock_monotonic() + SHED_TIME;
 }
 
+// Stubs have names of their own, so a symbol counts only within its section.
+static void note_extent(const struct image_section *section, uint64_t address,
+			const struct symtab_room *room, struct binary_names *out)
+{
+	uint64_t first = MAX(room->first, section->header.sh_addr);
+	uint64_t last = MIN(room->last, section->header.sh_addr + section->header.sh_size - 1);
+	out->same_before = MIN(address - first, UINT16_MAX);
+	out->same_after = MIN(last - address, UINT16_MAX);
+}
+
 void binary_names(struct binary *binary, uint64_t address, bool dwarf, struct binary_names *out)
 {
 	frames_clear(out);
@@ -338,12 +348,15 @@ void binary_names(struct binary *binary, uint64_t address, bool dwarf, struct bi
 	if (go_names(go_of(binary), address, dwarf, out))
 		return;
 	const struct symtab *symbols = symbols_of(binary);
-	const struct image_section *stubs = plt_section(&binary->file, address);
+	const struct image_section *section = image_code_section(&binary->file, address);
+	const struct image_section *stubs = section && plt_has_stubs(section) ? section : NULL;
 	struct symtab_room room;
 	const char *name = stubs ? plt_find(&binary->plt, &binary->file, symbols, stubs, address)
 				 : symtab_find(symbols, address, !binary->info.is_go, &room);
 	if (name)
 		frames_name(out, frames_add(out), name, stubs ? "@plt" : "");
+	if (name && section && !stubs && !binary->info.is_go && !(dwarf && binary->info.has_dwarf))
+		note_extent(section, address, &room, out);
 	if (!dwarf || stubs)
 		return;
 	out->provisional = binary->shed_until && clock_monotonic() < binary->shed_until;

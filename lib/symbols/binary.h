@@ -55,6 +55,8 @@ struct binary_names {
 	uint32_t count; // 0: nothing is known to cover the address.
 	uint32_t
 		provisional; // The DWARF was not at hand: see binary_shed_dwarf(). Ask again later.
+	// So many addresses before and after this one have the same names too, at the least.
+	uint16_t same_before, same_after;
 	struct binary_frame frames[BINARY_MAX_INLINES]; // The real function first, then inward.
 	uint32_t text_size;
 	char text[BINARY_NAME_BYTES];

@@ -10,7 +10,7 @@ static size_t room(const struct binary_names *names)
 
 void frames_clear(struct binary_names *names)
 {
-	names->count = names->provisional = 0;
+	names->count = names->provisional = names->same_before = names->same_after = 0;
 	names->text[0] = 0;
 	names->text_size = 1;
 }

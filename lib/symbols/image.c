@@ -146,6 +146,15 @@ struct cursor image_section_bytes(const struct image *image, const char *name)
 	return section ? section->bytes : (struct cursor){ 0 };
 }
 
+const struct image_section *image_code_section(const struct image *image, uint64_t address)
+{
+	vec_each(section, &image->sections)
+		if (section->header.sh_flags & SHF_EXECINSTR &&
+		    address - section->header.sh_addr < section->header.sh_size)
+			return section;
+	return NULL;
+}
+
 // As much of it as a file that was cut short still has.
 static struct cursor segment_bytes(const struct image *image, const GElf_Phdr *segment)
 {

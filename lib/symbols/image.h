@@ -38,6 +38,8 @@ void image_close(struct image *image);
 
 const struct image_section *image_section(const struct image *image, const char *name); // Or NULL.
 struct cursor image_section_bytes(const struct image *image, const char *name);
+// The executable section that holds a link-time address, or NULL.
+const struct image_section *image_code_section(const struct image *image, uint64_t address);
 // From a link-time address to the end of its segment.
 struct cursor image_at(const struct image *image, uint64_t address);
 // Whether an executable segment covers the address.

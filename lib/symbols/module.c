@@ -231,17 +231,23 @@ struct site *module_look_up(struct module *module, struct workshop *shop, uint64
 	uint64_t address = offset;
 	bool placed = to_address(module, offset, &address);
 	bool askable = placed && module->file.fd >= 0 && module->faults < SET_ASIDE;
+	struct site *site =
+		askable && !want_rule ? sites_add_neighbour(&module->sites, offset, address) : NULL;
+	if (site)
+		return site;
 	// The parser maps the file, so it would have seen a write that came meanwhile.
 	bool answered = askable && !is_out_of_time(shop) &&
 			ask(module, shop, address, wants(shop, hurried, want_rule)) &&
 			module_is_current(module, shop);
 	hurried |= answered && shop->answer.names.provisional;
-	struct site *site = sites_find(&module->sites, offset);
+	site = sites_find(&module->sites, offset);
 	if (answered || !site)
 		site = sites_add(&module->sites, offset, address, answered ? &shop->answer : NULL);
 	site->flags = (placed ? 0 : SITE_FILE_OFFSET) | (want_rule ? SITE_RULE_ASKED : 0) |
 		      (askable && (hurried || !answered) ? SITE_PROVISIONAL : 0);
 	site->round = shop->round;
+	if (answered && !site->flags)
+		sites_note_stretch(&module->sites, site, &shop->answer.names);
 	return site;
 }
 

@@ -20,6 +20,8 @@ void parser_reply_encode(enum parser_call call, enum parser_status status,
 		head->rule = results.answer->rule;
 		head->function_start = results.answer->function_start;
 		head->provisional = names->provisional;
+		head->same_before = names->same_before;
+		head->same_after = names->same_after;
 		head->frame_count = names->count;
 		head->text_size = names->count ? names->text_size : 0;
 		parts[1] = (struct iovec){ names->frames, names->count * sizeof(names->frames[0]) };
@@ -66,6 +68,8 @@ static bool decode_answer(struct cursor *c, const struct parser_reply *head,
 	out->rule = head->rule;
 	out->function_start = head->function_start;
 	names->provisional = head->provisional;
+	names->same_before = (uint16_t)head->same_before;
+	names->same_after = (uint16_t)head->same_after;
 	if (!head->frame_count)
 		return true;
 	names->count = head->frame_count;

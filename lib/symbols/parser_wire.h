@@ -45,6 +45,7 @@ struct parser_request {
 struct parser_reply {
 	uint32_t status;
 	uint16_t has_rule, provisional;
+	uint32_t same_before, same_after;
 	uint32_t frame_count, text_size;
 	uint64_t function_start;
 	struct cfi_rule rule;
@@ -75,6 +76,7 @@ static inline void parser_answer_clear(struct parser_answer *answer)
 	answer->rule = (struct cfi_rule){ 0 };
 	answer->function_start = 0;
 	answer->names.count = answer->names.provisional = 0;
+	answer->names.same_before = answer->names.same_after = 0;
 	answer->names.text_size = 1;
 	answer->names.text[0] = 0;
 }

@@ -11,16 +11,9 @@ void plt_deinit(struct plt *plt)
 	map_deinit(&plt->slots);
 }
 
-const struct image_section *plt_section(const struct image *image, uint64_t address)
+bool plt_has_stubs(const struct image_section *section)
 {
-	vec_each(section, &image->sections)
-		if (section->header.sh_flags & SHF_EXECINSTR &&
-		    address - section->header.sh_addr < section->header.sh_size)
-			return text_starts_with(section->name, ".plt") ||
-					       strcmp(section->name, ".iplt") == 0
-				       ? section
-				       : NULL;
-	return NULL;
+	return text_starts_with(section->name, ".plt") || strcmp(section->name, ".iplt") == 0;
 }
 
 static bool skip(struct cursor *c, const char *code)

@@ -15,8 +15,7 @@ struct plt {
 
 void plt_deinit(struct plt *plt);
 
-// The section of stubs that holds the address, or NULL.
-const struct image_section *plt_section(const struct image *image, uint64_t address);
+bool plt_has_stubs(const struct image_section *section);
 
 // The linker's name of the function that the stub at the address leads to, or NULL.
 const char *plt_find(struct plt *plt, const struct image *image, const struct symtab *symbols,

@@ -3,10 +3,17 @@
 #include "base/text.h"
 
 #define MAX_ENTRY_DISTANCE (16 * MIB)
+#define BLOCK_BYTES 512
+
+struct stretch {
+	uint64_t first, last;
+	uint32_t name, system_name;
+};
 
 void sites_clear(struct sites *sites)
 {
 	map_deinit(&sites->by_offset);
+	map_deinit(&sites->stretches);
 	strtab_deinit(&sites->texts);
 	strtab_deinit(&sites->rules);
 	arena_deinit(&sites->arena);
@@ -22,8 +29,8 @@ void sites_deinit(struct sites *sites)
 
 size_t sites_bytes(const struct sites *sites)
 {
-	return map_bytes(&sites->by_offset) + strtab_bytes(&sites->texts) +
-	       strtab_bytes(&sites->rules) + sites->arena.bytes;
+	return map_bytes(&sites->by_offset) + map_bytes(&sites->stretches) +
+	       strtab_bytes(&sites->texts) + strtab_bytes(&sites->rules) + sites->arena.bytes;
 }
 
 void sites_describe(struct sites *sites, const char *path, const struct build_id *id)
@@ -77,5 +84,29 @@ struct site *sites_add(struct sites *sites, uint64_t offset, uint64_t address,
 	if (answer)
 		take_answer(sites, site, answer);
 	map_put_pointer(&sites->by_offset, offset, site);
+	return site;
+}
+
+void sites_note_stretch(struct sites *sites, const struct site *site,
+			const struct binary_names *names)
+{
+	if (!names->same_before && !names->same_after)
+		return;
+	struct stretch stretch = { site->address - names->same_before,
+				   site->address + names->same_after, site->frames[0].name,
+				   site->frames[0].system_name };
+	map_put_pointer(
+		&sites->stretches, site->address / BLOCK_BYTES,
+		memcpy(arena_alloc(&sites->arena, sizeof(stretch)), &stretch, sizeof(stretch)));
+}
+
+struct site *sites_add_neighbour(struct sites *sites, uint64_t offset, uint64_t address)
+{
+	const struct stretch *stretch = map_get_pointer(&sites->stretches, address / BLOCK_BYTES);
+	if (!stretch || address < stretch->first || address > stretch->last)
+		return NULL;
+	struct site *site = sites_add(sites, offset, address, NULL);
+	site->frames[0].name = stretch->name;
+	site->frames[0].system_name = stretch->system_name;
 	return site;
 }

@@ -33,6 +33,8 @@ struct site {
 // All zeros is an empty table.
 struct sites {
 	struct map by_offset;
+	struct map
+		stretches; // By a block of addresses: one in it over which the names do not change.
 	struct strtab texts, rules;
 	struct arena arena;
 	char *path, *build_id; // As a profile should have them. NULL is as "".
@@ -54,5 +56,11 @@ static inline struct site *sites_find(const struct sites *sites, uint64_t offset
 // Makes the site of `offset`, in place of any other. `answer` may be NULL, for an unnamed one.
 NEVER_NULL struct site *sites_add(struct sites *sites, uint64_t offset, uint64_t address,
 				  const struct parser_answer *answer);
+
+// For sites without rules: remembers how far the answer says that this site's names hold, so that
+// its neighbours need no question. The second makes such a site, or gives NULL.
+void sites_note_stretch(struct sites *sites, const struct site *site,
+			const struct binary_names *names);
+struct site *sites_add_neighbour(struct sites *sites, uint64_t offset, uint64_t address);
 
 uint32_t sites_text(struct sites *sites, const char *text);

@@ -291,6 +291,16 @@ static bool reaches(const struct entry *entry, uint64_t address)
 
 enum match { MATCH_COVERING, MATCH_UNSIZED, MATCH_IFUNC };
 
+// Where one alias ends, another may become the best.
+static void narrow(struct symtab_room *room, const struct entry *alias, uint64_t address)
+{
+	uint64_t end = alias->start + alias->symbol.st_size;
+	if (covers(alias, address))
+		room->last = MIN(room->last, end - 1);
+	else
+		room->first = MAX(room->first, end);
+}
+
 // The best name among the symbols that start where number `last` does, the last of them to match.
 static const char *choose(const struct symtab *table, size_t last, uint64_t address,
 			  enum match match, struct symtab_room *room)
@@ -302,6 +312,8 @@ static const char *choose(const struct symtab *table, size_t last, uint64_t addr
 		struct entry entry = entry_at(table, last - i);
 		if (match == MATCH_UNSIZED && entry.symbol.st_size)
 			return NULL; // An alias says where the function ends.
+		if (room && match == MATCH_COVERING)
+			narrow(room, &entry, address);
 		const char *name = name_of(&entry, room ? room->names[spare] : NULL);
 		if (!name[0] || (match == MATCH_COVERING && !covers(&entry, address)) ||
 		    (match == MATCH_UNSIZED && !reaches(&entry, address)) ||
@@ -322,12 +334,19 @@ const char *symtab_find(const struct symtab *table, uint64_t address, bool unsiz
 			struct symtab_room *room)
 {
 	size_t count = count_upto(table, address);
+	room->first = room->last = address;
 	for (size_t place = count; place && count - place <= SPANS_MAX_NESTED;) {
 		if (table->blocks.items[--place / BLOCK_SYMBOLS].end <= address)
 			break;
 		struct entry entry = entry_at(table, place);
-		if (covers(&entry, address))
-			return choose(table, place, address, MATCH_COVERING, room);
+		if (!covers(&entry, address))
+			continue;
+		if (place == count - 1) { // Nothing nearer could cover a neighbour.
+			room->first = entry.start;
+			room->last = count < table->order.count ? start_at(table, count) - 1
+								: UINT64_MAX;
+		}
+		return choose(table, place, address, MATCH_COVERING, room);
 	}
 	return count && unsized ? choose(table, count - 1, address, MATCH_UNSIZED, room) : NULL;
 }

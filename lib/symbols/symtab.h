@@ -49,6 +49,7 @@ void symtab_init(struct symtab *table, const struct symtab_source *sources, unsi
 void symtab_deinit(struct symtab *table);
 
 struct symtab_room {
+	uint64_t first, last; // Addresses around the one sought that have the same name.
 	char names[2][SYMTAB_PEEK_BYTES]; // The best so far, and its rival.
 };
 

@@ -1,8 +1,10 @@
 // Prints what lib/symbols says of the addresses on standard input, which are in hexadecimal.
 // Usage: names FILE [--no-dwarf] [--debug FILE] [--alt FILE]...
 // The first line describes the file. Each later one is a JSON list of an address's frames.
+// It aborts if an answer is wrong about its neighbours.
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/text.h"
@@ -37,6 +39,25 @@ static void put_names(struct buf *out, const struct binary_names *names)
 		buf_printf(out, ",%u,%u]", frame->line, frame->start_line);
 	}
 	buf_puts(out, "]\n");
+}
+
+static void check_extent(struct binary *binary, uint64_t address, bool dwarf,
+			 const struct binary_names *names)
+{
+	static struct binary_names other;
+	const int steps[] = { -names->same_before, -names->same_before / 2, names->same_after / 2,
+			      names->same_after };
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		if (!steps[i])
+			continue;
+		binary_names(binary, address + steps[i], dwarf, &other);
+		if (other.count != names->count || other.text_size != names->text_size ||
+		    memcmp(other.text, names->text, names->text_size) != 0) {
+			fprintf(stderr, "%" PRIx64 " claims other names %d bytes on\n", address,
+				steps[i]);
+			abort();
+		}
+	}
 }
 
 static bool add_file(struct binary **binary, enum binary_attachment what, const char *path,
@@ -75,7 +96,9 @@ int main(int argc, char **argv)
 	fputs(buf_text(&out), stdout);
 	for (char line[64]; fgets(line, sizeof(line), stdin);) {
 		static struct binary_names names;
-		binary_names(binary, strtoull(line, NULL, 16), dwarf, &names);
+		uint64_t address = strtoull(line, NULL, 16);
+		binary_names(binary, address, dwarf, &names);
+		check_extent(binary, address, dwarf, &names);
 		out.size = 0;
 		put_names(&out, &names);
 		fputs(buf_text(&out), stdout);

@@ -22,6 +22,7 @@
 #include "base/file.h"
 #include "symbols/parser_wire.h"
 #include "symbols/sandbox.h"
+#include "symbols/sites.h"
 #include "temp_folder.h"
 
 // No file is known to hang or subvert the real child. A budget of one of these gets a stand-in
@@ -234,6 +235,27 @@ TEST(a_large_file_is_read_for_the_answers_that_its_mapping_gives)
 	assert_in_range(resident_file_bytes(reading), 1, resident_file_bytes(mapping) - 1);
 	parser_destroy(reading);
 	parser_destroy(mapping);
+}
+
+TEST(a_site_stands_for_the_neighbours_that_its_answer_names)
+{
+	struct parser *parser = confined(0, 0);
+	assert_int_equal(look_up(parser, open_self(parser), 0), PARSER_OK);
+	uint64_t start = known_address(), end = start + answer.names.same_after + 1;
+	assert_int_equal(answer.names.same_before, 0);
+	assert_in_range(end - start, 4, 500);
+	struct sites sites = { 0 };
+	// Here it lies whole in one block, wherever the linker has put it.
+	const uint64_t base = MIB + 8;
+	sites_note_stretch(&sites, sites_add(&sites, 0, base, &answer), &answer.names);
+	assert_null(sites_add_neighbour(&sites, 1, base - 1));
+	assert_null(sites_add_neighbour(&sites, 2, base + end - start));
+	const struct site *last = sites_add_neighbour(&sites, 3, base + end - start - 1);
+	require(last && last == sites_find(&sites, 3) && !last->rule);
+	assert_int_equal(last->address, base + end - start - 1);
+	assert_string_equal(strtab_text(&sites.texts, last->frames[0].name), "known_function");
+	sites_deinit(&sites);
+	parser_destroy(parser);
 }
 
 TEST(the_child_holds_no_privilege_secret_or_descriptor)
@@ -497,6 +519,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(both_kinds_give_the_same_answers),
 		cmocka_unit_test(a_large_file_is_read_for_the_answers_that_its_mapping_gives),
 		cmocka_unit_test(many_addresses_get_the_answers_that_each_gets_alone),
+		cmocka_unit_test(a_site_stands_for_the_neighbours_that_its_answer_names),
 		cmocka_unit_test(the_child_holds_no_privilege_secret_or_descriptor),
 		cmocka_unit_test(the_sandbox_allows_reading_and_nothing_else),
 		cmocka_unit_test(the_child_cannot_take_memory_without_end),
