@@ -2,6 +2,7 @@
 // scrolling box, and pointing moves an outline and paints nothing.
 import { type Child, el, penFor } from "../base/dom";
 import { canvasFont, themeColour } from "../base/theme";
+import { FrameColours } from "./flame_colours";
 import { Dust } from "./flame_dust";
 import { type Look, paintRow, ROW } from "./flame_paint";
 import { hideTooltip, showTooltip } from "./tooltip";
@@ -35,13 +36,15 @@ export class Flame {
   private readonly canvas = el("canvas", { tabIndex: 0, role: "application" });
   private readonly outline = el("div", { className: "outline", hidden: true });
   private readonly sheet = el("div", "sheet", this.canvas, this.outline);
-  private shown: { tree: Tree; zoomed: Frame; look: Look } | null = null;
+  private shown: { tree: Tree; zoomed: Frame; look: Look; colours: FrameColours } | null = null;
+  private dust = new Dust(1, 1);
   private extent: Extent = { left: 0, total: 1 };
   private depths = 0;
   /** How far it is scrolled from the bottom, which an upward graph keeps as its size changes. */
   private fromEnd = 0;
   private boxHeight = 0;
   private pointed: Frame | null = null;
+  /** While a zoom glides, it paints each frame, so nothing else needs to. */
   private animation = 0;
 
   constructor(private readonly options: FlameOptions) {
@@ -56,7 +59,7 @@ export class Flame {
       // A scroll is reported before a change of size that came after it.
       const { scrollHeight, scrollTop, clientHeight } = this.root;
       if (clientHeight === this.boxHeight) this.fromEnd = scrollHeight - scrollTop - clientHeight;
-      this.paint();
+      if (!this.animation) this.paint();
     });
     canvas.addEventListener("pointermove", (event) => {
       this.point(this.frameAt(event), event.clientX, event.clientY);
@@ -76,10 +79,14 @@ export class Flame {
 
   show(tree: Tree, zoomed: Frame, look: Look): void {
     const was = this.shown;
-    this.shown = { tree, zoomed, look };
+    const colours = was?.colours.suits(tree, look.colour)
+      ? was.colours
+      : new FrameColours(tree, look.colour);
+    this.shown = { tree, zoomed, look, colours };
     if (tree !== was?.tree) this.point(null);
     if (zoomed.pathHash !== was?.zoomed.pathHash) this.fromEnd = 0;
     cancelAnimationFrame(this.animation);
+    this.animation = 0;
     if (tree === was?.tree && zoomed !== was.zoomed && !stillness.matches) this.glide(zoomed);
     else this.extent = zoomed;
     if (zoomed === was?.zoomed) this.paint();
@@ -97,7 +104,7 @@ export class Flame {
       const way = from.total === to.total ? left : (total - to.total) / (from.total - to.total);
       this.extent = { left: to.left + (from.left - to.left) * way, total };
       this.paint();
-      if (left) this.animation = requestAnimationFrame(advance);
+      this.animation = left ? requestAnimationFrame(advance) : 0;
     };
     this.animation = requestAnimationFrame(advance);
   }
@@ -139,20 +146,23 @@ export class Flame {
     this.boxHeight = this.root.clientHeight;
     if (this.options.upward)
       this.root.scrollTop = this.height - this.root.clientHeight - this.fromEnd;
-    this.paint();
+    if (!this.animation) this.paint();
   }
 
   private paint(): void {
     const { clientWidth: width, clientHeight, scrollTop } = this.root;
     if (!this.shown || !width) return;
-    const { tree, zoomed, look } = this.shown;
+    const { tree, zoomed, look, colours } = this.shown;
     const height = Math.min(clientHeight, this.height);
     const pen = penFor(this.canvas, width, height);
     pen.font = canvasFont(12);
+    const rows = Math.ceil(height / ROW) + 2;
+    if (this.dust.width !== width || this.dust.rows < rows) this.dust = new Dust(width, rows);
     const brush = {
       ...look,
       pen,
-      dust: new Dust(width),
+      dust: this.dust,
+      colours,
       width,
       from: this.extent.left,
       scale: width / (this.extent.total || 1),
@@ -167,6 +177,7 @@ export class Flame {
       const row = tree.rows[depth];
       if (row) paintRow(brush, row, this.topOf(depth) - scrollTop);
     }
+    this.dust.flush(pen, ROW - 1);
   }
 
   private frameAt(event: MouseEvent): Frame | null {
@@ -184,7 +195,7 @@ export class Flame {
   }
 
   private moveOutline(): void {
-    this.outline.hidden = !this.pointed;
+    this.outline.toggleAttribute("hidden", !this.pointed);
     if (!this.pointed) return;
     const [left, right] = this.edgesOf(this.pointed).map(Math.round) as [number, number];
     this.outline.style.translate = `${left}px ${this.topOf(this.pointed.depth)}px`;

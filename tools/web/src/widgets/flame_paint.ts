@@ -1,33 +1,26 @@
 // Paints one row of a flame graph.
 import { percent } from "../base/format";
-import type { Dust } from "./flame_dust";
-import { firstAfter, type Frame, plainName, type Row } from "./tree";
+import type { Colouring, Dust, Placing } from "./flame_dust";
+import { type Frame, plainName, type Row } from "./tree";
 
 export const ROW = 20;
 
-const NARROW = 4; // Pixels.
 const LEAST_TEXT_WIDTH = 28;
 const TEXT_MARGIN = 5;
 
 export interface Look {
   colour: (frame: Frame) => string;
-  /** For each name of the tree, while there is a search. */
-  matched: boolean[] | null;
+  matched: Colouring["matched"];
   /** What follows the name where there is room. By default it is the share of the whole. */
   remark?: (frame: Frame) => string;
 }
 
-export interface Brush extends Look {
+export interface Brush extends Look, Placing, Colouring {
   pen: CanvasRenderingContext2D;
   dust: Dust;
   width: number;
-  /** The weight at the left edge, and pixels for each unit of weight. */
-  from: number;
-  scale: number;
   all: number;
   ink: string;
-  match: string;
-  unmatched: string;
 }
 
 const letterWidths = new Map<string, number>();
@@ -76,30 +69,21 @@ function label(brush: Brush, frame: Frame, x: number, y: number, room: number): 
   pen.globalAlpha = alpha;
 }
 
-export function paintRow(brush: Brush, { frames, lefts, totals, names }: Row, y: number): void {
-  const { pen, dust, from, scale } = brush;
-  const matched = frames[0]?.parent ? brush.matched : brush.matched && []; // The root never matches.
-  const isMatch = (at: number) => matched?.[names[at] ?? 0] === true;
-  const colour = (at: number) => {
-    if (matched) return isMatch(at) ? brush.match : brush.unmatched;
-    const frame = frames[at];
-    return frame ? brush.colour(frame) : "";
-  };
-  for (let at = firstAfter(frames, from); at < lefts.length; at++) {
-    const left = ((lefts[at] ?? 0) - from) * scale;
-    if (left >= brush.width) break;
-    const size = (totals[at] ?? 0) * scale;
-    if (size < NARROW) {
-      dust.add(at, left, left + size, isMatch(at));
-      continue;
-    }
+/** Its narrow frames wait in the brush's dust, until that is flushed. */
+export function paintRow(brush: Brush, row: Row, y: number): void {
+  const { pen, dust, from, scale, matched } = brush;
+  for (const at of dust.add(row, brush, y, pen.globalAlpha)) {
+    const frame = row.frames[at];
+    if (!frame) continue;
+    const left = (frame.left - from) * scale;
     const x = Math.round(Math.max(left, 0));
-    const width = Math.round(Math.min(left + size, brush.width)) - x - 1;
-    const frame = frames[at];
-    pen.fillStyle = colour(at);
+    const width = Math.round(Math.min(left + frame.total * scale, brush.width)) - x - 1;
+    // The root never matches.
+    if (matched)
+      pen.fillStyle = frame.parent && matched[frame.nameAt] ? brush.match : brush.unmatched;
+    else pen.fillStyle = brush.colour(frame);
     if (width > 0) pen.fillRect(x, y, width, ROW - 1);
-    if (frame && width >= LEAST_TEXT_WIDTH)
+    if (width >= LEAST_TEXT_WIDTH)
       label(brush, frame, x + TEXT_MARGIN, y + ROW / 2, width - 2 * TEXT_MARGIN);
   }
-  dust.flush(pen, y, ROW - 1, colour);
 }

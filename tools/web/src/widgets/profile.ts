@@ -99,6 +99,8 @@ export class ProfileCard {
   readonly root: HTMLElement;
   private picture: Picture | null = null;
   private found: { tree: Tree; text: string; matches: Matches } | null = null;
+  /** What the foot was drawn for. Each key of a search would otherwise lay it out again. */
+  private footed: { zoomed: Frame; dark: boolean } | null = null;
   private readonly summary = el("span", { id: "summary", className: "muted" });
   private readonly verdict = el("span", { id: "matches", className: "end", role: "status" });
   private readonly searchBox = input("Search functions", {
@@ -170,6 +172,17 @@ export class ProfileCard {
     setText(this.summary, picture.summary);
     this.reset.disabled = !readState().zoom;
     for (const each of this.toggles) each.draw();
+    this.drawFoot(picture, zoomed);
+    this.flame.show(tree, zoomed, {
+      colour: picture.colour,
+      remark: picture.remark,
+      matched: matches?.named ?? null,
+    });
+  }
+
+  private drawFoot(picture: Picture, zoomed: Frame): void {
+    if (zoomed === this.footed?.zoomed && isDark() === this.footed.dark) return;
+    this.footed = { zoomed, dark: isDark() };
     fill(this.legend, ...picture.legend());
     fill(
       this.focus,
@@ -178,11 +191,6 @@ export class ProfileCard {
         : el("span", "muted", "Click a frame to zoom in"),
       zoomed.kind !== "group" && link("", this.callsOf(zoomed), "Callers and callees"),
     );
-    this.flame.show(tree, zoomed, {
-      colour: picture.colour,
-      remark: picture.remark,
-      matched: matches?.named ?? null,
-    });
   }
 
   private callsOf(frame: Frame): Change {
@@ -201,7 +209,9 @@ export class ProfileCard {
   private zoomToMatch(by: number): void {
     const tree = this.picture?.tree;
     if (!tree) return;
-    const all = [...(this.matches(tree)?.outermost ?? [])].sort((a, b) => b.total - a.total);
+    const all = (this.matches(tree)?.outermost ?? [])
+      .flatMap((at) => tree.frames[at] ?? [])
+      .sort((a, b) => b.total - a.total);
     const at = all.indexOf(findFrame(tree, readState().zoom));
     const next = all.at(at < 0 ? 0 : (at + by) % all.length);
     if (next) navigate({ search: this.searchBox.value, zoom: frameId(next) });

@@ -31,12 +31,13 @@ export interface Tree {
   root: Frame;
   /** The root comes first, and each frame is followed by its callees. */
   frames: Frame[];
-  /** Each frame's depth and name, likewise compact, for searches. */
+  /** Each frame's depth, name and total, likewise compact, for searches. */
   depths: Uint16Array;
+  totals: Float64Array;
   namesAt: Uint32Array;
   rows: Row[];
-  /** In lower case, for searches. */
-  names: string[];
+  /** For searches: the names in lower case, a line each, and where each line ends. */
+  names: { text: string; ends: Uint32Array };
   kinds: Set<FrameKind>;
 }
 
@@ -66,11 +67,21 @@ function pack(frames: Frame[]): Row {
   return row;
 }
 
+function join(names: string[]): Tree["names"] {
+  const lines = names.map((name) => name.toLowerCase());
+  let end = 0;
+  return {
+    text: lines.join("\n"),
+    ends: Uint32Array.from(lines, (line) => (end += line.length + 1)),
+  };
+}
+
 export function buildTree({ nodes, names }: TreeReply): Tree | null {
   const hashes = names.map(hash);
   const rows: Frame[][] = [];
   const kinds = new Set<FrameKind>();
   const [depths, namesAt] = [new Uint16Array(nodes.length), new Uint32Array(nodes.length)];
+  const totals = new Float64Array(nodes.length);
   const frames = nodes.map(([depth, nameAt, kind, total, self], index) => {
     const row = (rows[depth] ??= []);
     const parent = rows[depth - 1]?.at(-1) ?? null;
@@ -93,6 +104,7 @@ export function buildTree({ nodes, names }: TreeReply): Tree | null {
     kinds.add(kind);
     depths[index] = depth;
     namesAt[index] = nameAt;
+    totals[index] = total;
     return frame;
   });
   return frames[0]
@@ -101,8 +113,9 @@ export function buildTree({ nodes, names }: TreeReply): Tree | null {
         frames,
         depths,
         namesAt,
+        totals,
         rows: rows.map(pack),
-        names: names.map((name) => name.toLowerCase()),
+        names: join(names),
         kinds,
       }
     : null;
@@ -132,28 +145,36 @@ export function firstAfter(row: Frame[], weight: number): number {
 }
 
 export interface Matches {
-  /** For each of the tree's names. */
-  named: boolean[];
-  /** Those that lie below no other match. */
-  outermost: Frame[];
+  /** 1 for each of the tree's names that matches. */
+  named: Uint8Array;
+  /** The places of the frames that lie below no other match. */
+  outermost: number[];
   /** Of the stacks that hold a match, each counted once. */
   weight: number;
 }
 
 /** Finds the names that hold the text, or one of its parts between bars, in any case. */
-export function search(tree: Tree, text: string): Matches {
-  const parts = text.toLowerCase().split("|").filter(Boolean);
-  const named = tree.names.map((name) => parts.some((wanted) => name.includes(wanted)));
-  const matches: Matches = { named, outermost: [], weight: 0 };
-  let counted = Infinity; // The depth of the match that this frame lies below.
-  for (let at = 1; at < tree.frames.length; at++) {
-    if ((tree.depths[at] ?? 0) > counted) continue;
-    counted = Infinity;
-    const frame = named[tree.namesAt[at] ?? 0] && tree.frames[at];
-    if (!frame) continue;
-    matches.outermost.push(frame);
-    matches.weight += frame.total;
-    counted = frame.depth;
+export function search({ names, depths, namesAt, totals }: Tree, text: string): Matches {
+  const named = new Uint8Array(names.ends.length);
+  for (const part of text.toLowerCase().split("|").filter(Boolean)) {
+    let name = 0;
+    for (
+      let at = names.text.indexOf(part);
+      at >= 0;
+      at = names.text.indexOf(part, names.ends[name])
+    ) {
+      while ((names.ends[name] ?? Infinity) <= at) name++;
+      named[name] = 1;
+    }
   }
-  return matches;
+  const outermost = [];
+  let weight = 0;
+  for (let at = 1; at < namesAt.length; at++) {
+    if (!named[namesAt[at] ?? 0]) continue;
+    outermost.push(at);
+    weight += totals[at] ?? 0;
+    const depth = depths[at] ?? 0;
+    while (at + 1 < depths.length && (depths[at + 1] ?? 0) > depth) at++;
+  }
+  return { named, outermost, weight };
 }
