@@ -18,6 +18,7 @@ from support.page import (
     expect_frame,
     expect_loaded,
     expect_no_markup,
+    expect_refresh,
     expect_rows,
     expect_samples,
     point_in,
@@ -76,8 +77,7 @@ def test_the_page_waits_for_the_first_snapshot_and_follows_new_ones(page, collec
     expect(page.locator("#gpu-track")).to_be_hidden()
     page.mouse.move(0, 0)  # It holds still under the pointer.
     collector.store(fleet.simple(-1, count=4, start=time.time_ns()))
-    page.clock.fast_forward("01:00:00")  # The slower a query was, the longer the page pauses.
-    expect_samples(page, 7)
+    expect_refresh(page, "#summary", "in 7 samples")
     assert all(url.startswith(collector.url + "/") for url in requested)
 
 
@@ -121,13 +121,20 @@ def test_zoom_and_search_live_in_the_url(page, loaded):
         expect(page.locator("#zoomed code")).to_have_text(name)
     page.fill("#search", "(absent")
     expect(page.locator("#matches")).to_have_text("No match")
+    page.keyboard.press("Escape")
+    expect(page.locator("#matches")).to_have_text("")
+    assert "search" not in url_state(page)
+
+    page.fill("#select", "process=nginx")
+    page.press("#select", "Enter")
+    expect(page.locator("#zoomed")).to_contain_text("not in this graph")
 
 
 @pytest.mark.slow
 def test_the_keyboard_walks_and_zooms(page, loaded):
     visit(page, loaded)
     expect_samples(page, 800)
-    page.focus("#flame-canvas")
+    page.keyboard.press("g")
     for key, name in [("Down", "all"), ("Down", "nginx"), ("Right", "postgres"), ("Down", "main")]:
         page.keyboard.press(f"Arrow{key}")
         expect(page.locator("#tooltip strong")).to_have_text(name)
@@ -149,7 +156,7 @@ def test_the_keyboard_walks_and_zooms(page, loaded):
 
 @pytest.mark.slow
 def test_an_inverted_graph_starts_from_the_innermost_frames(page, loaded):
-    visit(page, loaded)
+    visit(page, loaded, inverted="false")
     page.get_by_role("button", name="Invert").click()
     expect(page.locator("#invert")).to_have_attribute("aria-pressed", "true")
     expect_loaded(page)
@@ -162,12 +169,12 @@ def test_the_selector_is_completed(page, loaded):
     expect_samples(page, 800)
     options = page.get_by_role("listbox").get_by_role("option")
     page.keyboard.press("s")
-    page.keyboard.type("host=web1, proc")
+    page.keyboard.insert_text("host=web1, proc")  # At once, or a part of it may get a list too.
     expect(options).to_have_text(["process"])
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
     expect(options).to_have_text(["nginx 75%", "postgres 25%", "app 0%"])
-    page.keyboard.type("po")
+    page.keyboard.insert_text("po")
     expect(options).to_have_count(1)
     options.click()
     expect_samples(page, 200)
@@ -189,6 +196,8 @@ def test_every_format_can_be_downloaded(page, loaded):
     for label in "pprof", "Speedscope", "SVG", "HTML", "Top", "OTLP":
         wanted = loaded.request("/api/v1/profile", format=label.lower(), **asked).body
         assert saved(page, label)[:8] == wanted[:8], label
+    choose(page, "#download", "Go PGO")
+    expect(page.get_by_role("dialog", name="The download failed")).to_contain_text("Go program")
 
 
 @pytest.mark.slow
@@ -279,8 +288,7 @@ def test_an_outage_is_shown_and_passes(page, collector):
     expect_samples(page, 1)
     expect(page.get_by_text(re.compile(r"No new data for [\d.]+ min"))).to_be_visible()
     collector.stop()
-    page.clock.fast_forward("01:00:00")
-    expect(page.locator("#warning")).to_contain_text("may be out of date")
+    expect_refresh(page, "#warning", "may be out of date")
     expect_samples(page, 1)
     page.get_by_role("button", name="Show").click()
     expect(page.locator("#message.error")).to_contain_text("The collector does not answer")
@@ -396,6 +404,43 @@ def test_frames_too_narrow_to_tell_apart_still_fill_their_place(page, collector)
     page.fill("#search", "f3000")
     expect(page.locator("#matches")).to_have_text("<0.1% of all")
     assert colour(page, 3, 0.5)[1] < colour(page, 3, 0.4)[1] - 50
+
+
+@pytest.mark.slow
+def test_narrow_frames_look_the_same_whatever_was_painted_before(page, collector):
+    samples = [
+        Sample([f"t{i % 3}", *(f"f{i}_{depth}" for depth in range(40 + i % 40))])
+        for i in range(400)
+    ]
+    collector.store(Snapshot(T0, T0 + SECOND, samples))
+
+    def picture(top):
+        return page.locator("#flame").evaluate(
+            """async (box, top) => {
+                 box.scrollTop = top;
+                 for (let i = 0; i < 2; i++) await new Promise(requestAnimationFrame);
+                 return box.querySelector("canvas").toDataURL();
+               }""",
+            top,
+        )
+
+    visit(page, collector)
+    expect_samples(page, 400)
+    first = picture(0)
+    assert picture(700) != first and picture(0) == first
+    page.fill("#search", "f1")
+    assert picture(0) != first
+    page.fill("#search", "")
+    assert picture(0) == first
+    page.mouse.click(*spot(page, 2, 0.5))
+    assert picture(0) != first
+    page.click("#reset")
+    assert picture(0) == first
+    page.click("#theme")
+    dark = picture(700)
+    page.reload()
+    expect_samples(page, 400)
+    assert picture(700) == dark
 
 
 @pytest.mark.slow

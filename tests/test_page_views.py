@@ -24,6 +24,7 @@ from support.page import (
     url_state,
     visit,
 )
+from support.programs import wait_for
 from support.snapshots import MS, SECOND, Sample, Series, Snapshot
 
 LANE = 22  # Pixels of one thread.
@@ -155,6 +156,42 @@ def test_a_diff_names_what_grew_between_ranges_or_selectors(page, loaded):
     expect(page.locator("#verdict .problem")).to_contain_text("per")
 
 
+@pytest.mark.slow
+def test_a_name_that_a_diff_shortened_leads_to_its_callers(page, tmp_path):
+    names = ["Query::run(int) const", "copy.isra.0"]
+    with Collector(tmp_path) as collector:
+        for second in 0, 5:
+            collector.store(
+                *(fleet.simple(second + i, name) for i, name in enumerate(names)),
+                fleet.simple(second + 2, "copy_all", count=5),
+            )
+        for name, short, across in zip(names, ["Query::run", "copy"], [0.07, 0.21], strict=True):
+            visit(page, collector, "diff")
+            expect_frame(page, 3, across, short)
+            page.mouse.down()
+            page.mouse.up()
+            page.get_by_role("link", name="Callers and callees").click()
+            expect(page.locator("#chosen code")).to_have_text(name)
+            expect_rows(page, "callers", [["main"]])
+
+
+@pytest.mark.slow
+def test_a_refresh_does_not_swallow_a_click(page, loaded):
+    page.clock.install()
+    visit(page, loaded, "snapshots")
+    link = page.get_by_role("link", name="query")
+    link.hover()
+    held = []
+    page.route(re.compile("/spans"), lambda route: held.append(route))
+    wait_for(lambda: page.clock.fast_forward("10:00") or held, "a refresh")
+    page.mouse.down()
+    with page.expect_event("requestfinished", lambda request: "/spans" in request.url):
+        held[0].continue_()
+    page.evaluate("fetch('api/v1/status').then((reply) => reply.text())")  # Time to draw.
+    page.mouse.up()
+    expect_samples(page, 320)
+
+
 def test_threads_show_running_waiting_and_throttling(page, loaded):
     visit(page, loaded, "threads", select="service=web", **LATER)
     expect(page.locator("#lanes a")).to_have_text(["nginx web1", "nginx 10 100%", "extra 11 50%"])
@@ -197,6 +234,10 @@ def test_cells_of_the_heatmap_give_a_flame_graph(page, loaded):
     page.get_by_role("button", name="Clear selection").click()
     expect_samples(page, 1600)
 
+    visit(page, loaded, "heatmap", select="process=cron", pick=f"{at(0.5)}/{at(0.6)}")
+    expect(page.locator("#summary")).to_have_text("No samples")
+    expect(page.locator("#event-reading")).to_have_text("0.10 cores on average")
+
 
 def test_wasted_gpus_come_first_and_lead_to_their_stacks(page, loaded):
     visit(page, loaded, "gpus")
@@ -207,6 +248,7 @@ def test_wasted_gpus_come_first_and_lead_to_their_stacks(page, loaded):
     page.locator("#workloads").get_by_role("button", name="Busy").click()
     expect_rows(page, "workloads", [["[no job]", "0.00278"], ["postgres", "0"]])
     page.go_back()
+    expect_rows(page, "workloads", [["postgres"], ["[no job]"]])
     page.locator("#workloads").get_by_role("link", name="postgres").click()
     expect_samples(page, 500)
     page.get_by_role("link", name="Overview").click()  # It knows no jobs, so that term is dropped.
@@ -259,7 +301,10 @@ def test_a_snapshot_is_taken_opened_and_removed(page, tmp_path):
 
 def test_nodes_are_listed_paused_and_resumed(page, tmp_path):
     with Collector(tmp_path) as collector:
-        Node(collector, "web1", region="eu").serve()
+        node = Node(collector, "web1", region="eu")
+        node.identity["version"] = "9.8.7"
+        node.poll(wait=0)
+        node.serve()
         Node(collector, "web2", region=fleet.ODD_NAMES[0]).serve()
         collector.wait_for_nodes(2)
         collector.store(fleet.simple(losses={"lost_records": 2}))
@@ -267,6 +312,7 @@ def test_nodes_are_listed_paused_and_resumed(page, tmp_path):
         expect(page.locator("#nodes a")).to_have_text(["web1", "web2"])
         rows = page.locator("#nodes tbody tr")
         expect(rows.first.locator(".badge")).to_have_text(["Connected", "2 lost records"])
+        expect(rows.first).to_contain_text(re.compile("(just now|ago)9.8.7"))
         expect_no_markup(page)
 
         page.get_by_role("button", name="Pause profiling").click()

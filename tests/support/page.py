@@ -6,6 +6,7 @@ import urllib.parse
 from playwright.sync_api import expect
 
 from support.fleet import at
+from support.programs import wait_for
 
 ROW = 20  # Pixels of one frame.
 
@@ -56,8 +57,23 @@ def spot(page, depth, across):
 
 
 def expect_frame(page, depth, across, name):
-    page.mouse.move(*spot(page, depth, across))
-    expect(page.locator("#tooltip strong")).to_have_text(name)
+    """It points again and again, as a graph that is drawn later takes the tooltip away."""
+
+    def is_there():
+        page.mouse.move(*spot(page, depth, across))
+        return page.locator("#tooltip strong:visible").all_text_contents() == [name]
+
+    wait_for(is_there, f"the frame {name}")
+
+
+def expect_refresh(page, selector, text):
+    """Moves page.clock on until a refresh shows the text. One under way may have missed it."""
+
+    def is_there():
+        page.clock.fast_forward("10:00")  # The longest that the page pauses.
+        return text in page.locator(selector).text_content()
+
+    wait_for(is_there, f"a refresh to show {text}")
 
 
 def pixel(page, selector, across, y):

@@ -29,6 +29,7 @@ const DATE = { month: "short", day: "numeric" } as const;
 const whole = new Intl.NumberFormat("en");
 const rounded = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const dateAndTime = new Intl.DateTimeFormat(undefined, { ...DATE, ...CLOCK });
+const withYear = new Intl.DateTimeFormat(undefined, { year: "numeric", ...DATE, ...CLOCK });
 const exactTime = new Intl.DateTimeFormat(undefined, {
   ...DATE,
   ...CLOCK,
@@ -92,6 +93,11 @@ export function growth(before: number, after: number): string {
 
 export function moment(ms: number, exact = false): string {
   return (exact ? exactTime : dateAndTime).format(ms);
+}
+
+/** For what is kept for good. */
+export function momentWithYear(ms: number): string {
+  return withYear.format(ms);
 }
 
 export function ago(ns: number, now: number): string {

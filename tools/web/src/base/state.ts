@@ -38,6 +38,7 @@ export type State = typeof DEFAULTS;
 export type Change = Partial<State>;
 
 const KEYS = Object.keys(DEFAULTS) as (keyof State)[];
+const SWITCHES = ["no_inline", "inverted", "absolute"] as const;
 const TYPING_DELAY = 200; // Browsers limit how often the history may change.
 const listeners: (() => void)[] = [];
 
@@ -45,6 +46,7 @@ export function readState(): State {
   const query = new URLSearchParams(location.search);
   const state = { ...DEFAULTS };
   for (const key of KEYS) state[key] = query.get(key) || DEFAULTS[key];
+  for (const key of SWITCHES) if (["false", "0"].includes(state[key])) state[key] = "";
   return state;
 }
 

@@ -2,9 +2,9 @@
 import { download, explain, type Parameters } from "../base/api";
 import { el } from "../base/dom";
 import { HOUR, MINUTE } from "../base/range";
+import { openDialog } from "../widgets/dialog";
 import { icon } from "../widgets/icons";
 import { menu, menuItem } from "../widgets/menu";
-import { showLine } from "./message";
 import type { Downloads, Result } from "./view";
 
 const LONGEST_IN_FULL = HOUR + 2 * MINUTE;
@@ -31,12 +31,20 @@ const FORMATS: Record<Downloads["route"], [format: string, label: string, hint: 
 };
 
 let offered: (Required<Pick<Result, "downloads">> & Pick<Result, "source">) | null = null;
+let running = 0;
 
 function saver(route: string, parameters: Parameters, name: string): () => void {
   return () => {
-    download(route, parameters, name).catch((failure: unknown) => {
-      showLine("warning", `The download failed: ${explain(failure)}`);
-    });
+    opener.ariaBusy = String(++running > 0);
+    download(route, parameters, name)
+      .catch((failure: unknown) => {
+        // A line of warning would go with the next refresh.
+        openDialog(
+          "The download failed",
+          el("p", { className: "problem", role: "alert" }, explain(failure)),
+        );
+      })
+      .finally(() => (opener.ariaBusy = String(--running > 0)));
   };
 }
 

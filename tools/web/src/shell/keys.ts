@@ -12,6 +12,7 @@ const HELP: [keys: string[], what: string][] = [
   [["/"], "Search"],
   [["i"], "Invert the flame graph"],
   [["d"], "Download"],
+  [["g"], "Go to the next graph or table"],
   [["←", "↑", "↓", "→"], "Move in a graph or a table"],
   [["Shift", "↑", "→"], "Select cells of the heatmap"],
   [["Enter"], "Zoom in, or go to the next match"],
@@ -32,6 +33,16 @@ function visible(...ids: string[]): HTMLElement | undefined {
   return ids.flatMap((id) => document.getElementById(id) ?? []).find((each) => each.offsetParent);
 }
 
+/** Moves the focus to the next graph or table of the view, where the arrow keys work. */
+function focusNext(): void {
+  const stop = "canvas[tabindex], a.row, a.lane";
+  const parts = [
+    ...part("view").querySelectorAll<HTMLElement>("#heatmap, .flame, .table, #lanes"),
+  ].filter((each) => each.offsetParent && each.querySelector(stop));
+  const at = parts.findIndex((each) => each.contains(document.activeElement));
+  parts[(at + 1) % parts.length]?.querySelector<HTMLElement>(stop)?.focus();
+}
+
 function act(key: string): boolean {
   const moves: Partial<Record<string, [number, number]>> = {
     "[": [-0.5, 0],
@@ -43,12 +54,22 @@ function act(key: string): boolean {
   if (/^[1-9]$/.test(key)) part("tabs").querySelectorAll("a")[Number(key) - 1]?.click();
   else if (key === "/") visible("search", "select")?.focus();
   else if (key === "s") visible("select")?.focus();
+  else if (key === "g") focusNext();
   else if (key === "?") showKeys();
   else if (key === "Escape") visible("reset")?.click();
   else if (move && visible("range")) moveRange(...move);
   else if (id) visible(id)?.click();
   else return false;
   return true;
+}
+
+/** The browser would empty a search too, but says nothing of it once the focus has gone. */
+function leave(field: HTMLInputElement | HTMLSelectElement): void {
+  if (field.type === "search" && field.value) {
+    field.value = "";
+    field.dispatchEvent(new Event("input"));
+  }
+  field.blur();
 }
 
 export function startKeys(): void {
@@ -59,7 +80,7 @@ export function startKeys(): void {
     if (modified || document.querySelector("dialog[open], :popover-open")) return;
     const { target } = event;
     const typing = target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
-    if (typing && event.key === "Escape") target.blur();
+    if (typing && event.key === "Escape") leave(target);
     if (!typing && act(event.key)) event.preventDefault();
   });
 }

@@ -18,7 +18,11 @@ import { findNamed, Query, type View } from "./view";
 const POLL_PERIOD = SECOND;
 const LIVE_PERIOD = 5 * SECOND;
 const LIVE_DUTY = 20; // A refresh waits this many times as long as the last query took.
+const LONGEST_PAUSE = 10 * MINUTE; // A query seems to take hours if the computer slept through it.
+const PRESS_PERIOD = 50;
 const BACKFILL_MARGIN = MINUTE;
+
+type Why = "asked" | "polled";
 
 function showPauses(pauses: Pause[], state: State): void {
   const [first] = pauses;
@@ -37,6 +41,12 @@ function mayChange({ state, status, range }: Query): boolean {
   return !state.name && (!state.until || range.until > status.now / NS_PER_MS - BACKFILL_MARGIN);
 }
 
+/** A click is lost if what was pressed is replaced before the release. */
+async function released(signal: AbortSignal): Promise<void> {
+  while (!signal.aborted && document.querySelector("main :active"))
+    await new Promise((resume) => setTimeout(resume, PRESS_PERIOD));
+}
+
 export class Loader {
   private readonly timeline = new TimelineCard();
   private readonly controls = new Controls((change) => {
@@ -48,6 +58,9 @@ export class Loader {
   private key = "";
   /** What is on the page, and the state of the store that it came from. */
   private shown: { view: View; version: string } | null = null;
+
+  /** What the view on the page has to do without. */
+  private leftOut = "";
 
   constructor(private readonly viewOf: (state: State) => View) {
     onNavigate(() => {
@@ -97,6 +110,7 @@ export class Loader {
 
   private showInstead(message: Message): void {
     this.shown = null;
+    this.leftOut = "";
     this.timeline.show(null);
     hideTooltip();
     showQuality();
@@ -104,7 +118,7 @@ export class Loader {
     showMessage(message);
   }
 
-  private async run(view: View, query: Query): Promise<void> {
+  private async run(view: View, query: Query, why: Why): Promise<void> {
     const { state, range, signal } = query;
     const asked = view.load(query);
     asked.catch(() => undefined); // It is awaited last, unless another fails first.
@@ -122,11 +136,12 @@ export class Loader {
     this.controls.showEvents(events, state.event || usual);
     this.controls.showGpus(gpus.length > 0);
     const result = await asked;
+    if (why === "polled") await released(signal);
     signal.throwIfAborted();
 
     const event = Object.values(result.quality ?? {})[0]?.event ?? usual;
     this.controls.showEvents(events, state.event || event);
-    if (typeof gpus === "string") showLine("warning", `The GPUs' timeline is left out: ${gpus}`);
+    this.leftOut = typeof gpus === "string" ? `The GPUs' timeline is left out: ${gpus}` : "";
     const {
       marked,
       empty,
@@ -183,7 +198,7 @@ export class Loader {
   }
 
   /** Returns whether the answer may change. */
-  private async fetchAndShow(why: "asked" | "polled", signal: AbortSignal): Promise<boolean> {
+  private async fetchAndShow(why: Why, signal: AbortSignal): Promise<boolean> {
     const state = readState();
     const view = this.viewOf(state);
     const [status, pauses] = await Promise.all([
@@ -192,10 +207,10 @@ export class Loader {
       get("pauses", {}, signal).catch(() => null),
     ]);
     signal.throwIfAborted();
-    showLine(
-      "warning",
-      status.full ? "The collector's disk is full, so it is taking no new snapshots." : "",
-    );
+    const full = status.full
+      ? "The collector's disk is full, so it is taking no new snapshots."
+      : "";
+    showLine("warning", full || (why === "polled" ? this.leftOut : ""));
     showPauses(pauses?.pauses ?? [], state);
     const named = state.name && view.controls.length ? await findNamed(state.name, signal) : null;
     showLine("reason", named?.reason ?? "");
@@ -207,14 +222,15 @@ export class Loader {
     const version = `${status.snapshots} ${status.first} ${status.last}`;
     if (why === "asked" || view.isLive || version !== this.shown?.version) {
       this.controls.showQuery(query);
-      await this.run(view, query);
+      await this.run(view, query, why);
       this.shown = { view, version };
+      showLine("warning", full || this.leftOut);
     }
     this.showFreshness(state, status, view);
     return view.isLive ?? mayChange(query);
   }
 
-  private async load(why: "asked" | "polled"): Promise<void> {
+  private async load(why: Why): Promise<void> {
     clearTimeout(this.poller);
     this.loading.abort();
     const { signal } = (this.loading = new AbortController());
@@ -231,8 +247,8 @@ export class Loader {
     showBusy(false);
     part("sign-out").hidden = !session.signed_in;
     const period = part("view").hidden ? POLL_PERIOD : LIVE_PERIOD;
-    if (again)
-      this.pollAfter(Math.max(period, this.shown ? (performance.now() - began) * LIVE_DUTY : 0));
+    const pause = this.shown ? (performance.now() - began) * LIVE_DUTY : 0;
+    if (again) this.pollAfter(Math.min(Math.max(period, pause), LONGEST_PAUSE));
   }
 
   private pollAfter(delay: number): void {

@@ -1,5 +1,5 @@
 // The top table, beside the callers and callees of one of its functions.
-import { get } from "../base/api";
+import { get, type Parameters } from "../base/api";
 import { type Child, el, fill, input, meter, setText, swatch } from "../base/dom";
 import { count, percent, weight } from "../base/format";
 import type { Calls, FrameKind, FunctionRow, Neighbour, Top } from "../base/replies";
@@ -15,6 +15,19 @@ import { buildTree, plainName, type Tree } from "../widgets/tree";
 
 const MOST_FUNCTIONS = "1000";
 const MOST_NODES = "20000";
+// What a diff leaves off the end of a name: parameters, compilers' suffixes, versions and hashes.
+const LEFT_OFF = /^(\(|\.(isra|constprop|part|llvm|cold)\b|@|::h[\da-f]{16}$|:\d+$)/;
+
+/** The heaviest function that a diff would give this name. */
+async function fullName(name: string, shape: Parameters, signal: AbortSignal) {
+  const start = plainName(name);
+  const parameters = { ...shape, match: start, sort: "total", limit: MOST_FUNCTIONS };
+  const { functions } = await get("top", parameters, signal);
+  return functions.find(
+    (each) =>
+      each.name.startsWith(start) && LEFT_OFF.test(plainName(each.name).slice(start.length)),
+  )?.name;
+}
 
 export function kindSwatch(kind: FrameKind): HTMLElement {
   return Object.assign(swatch(frameColour(kind, isDark())), { title: KINDS[kind].label });
@@ -59,14 +72,16 @@ class Half {
 
   set(calls: Calls, top: Top): void {
     const tree = buildTree(this.side === "callers" ? calls.caller_tree : calls.callee_tree);
-    this.data = { tree, rows: calls[this.side], top };
+    const rows = calls[this.side];
+    this.data = { tree, rows, top };
+    // The deeper side gets more of the room. Both have theirs before either is drawn.
+    const depth = Math.max(tree?.rows.length ?? 0, rows.length + 2, 4);
+    this.root.style.flexGrow = String(Math.min(depth, 16));
   }
 
   draw(): void {
     if (!this.data?.tree) return;
     const { tree, rows } = this.data;
-    // The deeper side gets more of the room.
-    this.root.style.flexGrow = String(Math.min(Math.max(tree.rows.length, rows.length + 2, 4), 16));
     this.flame.show(tree, tree.root, { colour: colourByKind, matched: null });
     this.table.show(
       [
@@ -137,7 +152,9 @@ export class FunctionsView implements View {
       get("top", parameters, signal),
       callsOf(state.function),
     ]);
-    const calls = asked ?? (await callsOf(top.functions[0]?.name));
+    let calls = asked ?? (await callsOf(top.functions[0]?.name));
+    if (asked && !asked.function.total && top.samples)
+      calls = (await callsOf(await fullName(state.function, shape, signal))) ?? asked;
     this.data = { top, calls };
     if (calls) for (const half of this.halves) half.set(calls, top);
     const downloads = { route: "profile", parameters: shape } as const;

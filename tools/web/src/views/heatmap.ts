@@ -17,6 +17,7 @@ import { navigate } from "../base/state";
 import { isDark } from "../base/theme";
 import type { Control, Query, Result, View } from "../shell/view";
 import { bar, card } from "../widgets/card";
+import { qualityOf } from "../widgets/profile";
 import { flameCard, loadFlame } from "./flame";
 import { heatColour, HeatmapGrid } from "./heatmap_grid";
 
@@ -66,14 +67,15 @@ export class HeatmapView implements View {
     const picked = parseInterval(state.pick);
     const parameters = { ...scope, ...fixedRange(range), event: state.event };
     const stacks = { ...query.stacks, ...fixedRange(picked ?? range) };
-    const [map, { result }] = await Promise.all([
+    const [map, { graph }] = await Promise.all([
       get("heatmap", parameters, signal),
       loadFlame(this.profile, query, stacks),
     ]);
     signal.throwIfAborted();
     this.data = { map, whole, range, picked };
     return {
-      quality: result.quality,
+      // Cells without samples name no event, and the timeline still needs one.
+      quality: { "": { ...qualityOf(graph), event: graph.event || map.event } },
       empty: !map.samples && !isCut,
       marked: isCut ? range : undefined,
       downloads: { route: "profile", parameters: stacks },

@@ -1,7 +1,7 @@
 // Named snapshots, which are kept, and the spans of the range.
 import { get, send } from "../base/api";
 import { button, el, input, setText } from "../base/dom";
-import { bytes, duration, moment, short } from "../base/format";
+import { bytes, duration, moment, momentWithYear, short } from "../base/format";
 import { fixedRange, rangeOf, spellInterval } from "../base/range";
 import { type Named, NS_PER_MS, type Span } from "../base/replies";
 import { bindSearch, link, navigate, readState } from "../base/state";
@@ -12,10 +12,12 @@ import { askTo } from "../widgets/dialog";
 import { type Column, Table } from "../widgets/table";
 import { NAMED } from "./diff_side";
 
-const TIMES: Column<{ start: number; end: number }>[] = [
-  { title: "Start", look: "number", cell: (row) => moment(row.start / NS_PER_MS) },
-  { title: "Length", look: "number", cell: (row) => duration(row.end - row.start) },
-];
+function times(spell: (ms: number) => string): Column<{ start: number; end: number }>[] {
+  return [
+    { title: "Start", look: "number", cell: (row) => spell(row.start / NS_PER_MS) },
+    { title: "Length", look: "number", cell: (row) => duration(row.end - row.start) },
+  ];
+}
 
 /** The latest earlier span of the same name. */
 function lastRun(span: Span, all: Span[]): Span | undefined {
@@ -41,7 +43,7 @@ function spanColumns(all: Span[]): Column<Span>[] {
       cell: (span) => link("row", { view: "flame", ...within(span) }, span.name),
     },
     { title: "Host", look: "name muted minor", cell: (span) => span.labels.host },
-    ...TIMES,
+    ...times(moment),
     {
       title: "",
       look: "links minor",
@@ -148,7 +150,7 @@ export class SnapshotsView implements View {
         look: "name muted minor",
         cell: ({ reason }) => el("span", { title: reason }, reason),
       },
-      ...TIMES,
+      ...times(momentWithYear),
       { title: "Samples", look: "number minor", cell: (row) => short(row.samples) },
       { title: "Size", look: "number minor", cell: (row) => bytes(row.bytes) },
       {

@@ -53,8 +53,12 @@ function mark(plot: uPlot, marked: Range): void {
   pen.save();
   pen.fillStyle = themeColour("card");
   pen.globalAlpha = 0.72;
-  pen.fillRect(bbox.left, bbox.top - 2, x(marked.since) - bbox.left, bbox.height + 4);
-  pen.fillRect(x(marked.until), bbox.top - 2, end - x(marked.until), bbox.height + 4);
+  // Lines reach a little beyond the box.
+  const veil = (from: number, to: number) => {
+    pen.fillRect(from, bbox.top - 2, to - from, bbox.height + 4);
+  };
+  if (x(marked.since) > bbox.left) veil(bbox.left - 2, x(marked.since));
+  if (x(marked.until) < end) veil(x(marked.until), end + 2);
   pen.restore();
 }
 

@@ -35,6 +35,7 @@ export interface Picture extends Omit<Look, "matched"> {
 }
 
 export function summarise({ event, unit, total, samples }: Quality): string {
+  if (!samples) return "No samples";
   if (event === ON_AND_OFF_CPU) return `${weight(total, unit)} ${event}`;
   return `${weight(total, unit)} of ${event} in ${count(samples, event === WAIT_EVENT ? "waits" : "samples")}`;
 }
@@ -100,7 +101,7 @@ export class ProfileCard {
   private picture: Picture | null = null;
   private found: { tree: Tree; text: string; matches: Matches } | null = null;
   /** What the foot was drawn for. Each key of a search would otherwise lay it out again. */
-  private footed: { zoomed: Frame; dark: boolean } | null = null;
+  private footed: { zoomed: Frame; id: string; dark: boolean } | null = null;
   private readonly summary = el("span", { id: "summary", className: "muted" });
   private readonly verdict = el("span", { id: "matches", className: "end", role: "status" });
   private readonly searchBox = input("Search functions", {
@@ -181,14 +182,18 @@ export class ProfileCard {
   }
 
   private drawFoot(picture: Picture, zoomed: Frame): void {
-    if (zoomed === this.footed?.zoomed && isDark() === this.footed.dark) return;
-    this.footed = { zoomed, dark: isDark() };
-    fill(this.legend, ...picture.legend());
+    const [was, id] = [this.footed, readState().zoom];
+    if (zoomed === was?.zoomed && id === was.id && isDark() === was.dark) return;
+    this.footed = { zoomed, id, dark: isDark() };
+    const hint = id
+      ? "The frame that was zoomed to is not in this graph"
+      : "Click a frame to zoom in";
+    fill(this.legend, ...(zoomed.total ? picture.legend() : []));
     fill(
       this.focus,
       zoomed.parent
         ? el("code", "", plainName(zoomed.name))
-        : el("span", "muted", "Click a frame to zoom in"),
+        : zoomed.total > 0 && el("span", "muted", hint),
       zoomed.kind !== "group" && link("", this.callsOf(zoomed), "Callers and callees"),
     );
   }
