@@ -58,13 +58,13 @@ const tabs = [...views].map(([id, view]) => {
 function showTab(): void {
   const state = readState();
   const current = viewOf(state);
+  const title = [current.title, state.name || state.select, "perfsnap"].filter(Boolean).join(" · ");
+  if (title === document.title) return; // As after a zoom, which should lay nothing out here.
+  document.title = title;
   for (const { view, tab } of tabs) tab.ariaCurrent = view === current ? "page" : null;
   tabs
     .find(({ view }) => view === current)
     ?.tab.scrollIntoView({ block: "nearest", inline: "center" });
-  document.title = [current.title, state.name || state.select, "perfsnap"]
-    .filter(Boolean)
-    .join(" · ");
 }
 
 function leave(): void {

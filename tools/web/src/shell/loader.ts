@@ -87,9 +87,12 @@ export class Loader {
     const key = JSON.stringify([state, view.title], (name, value: unknown) =>
       view.drawn.includes(name as keyof State) ? undefined : value,
     );
-    this.controls.follow(state, view.controls);
-    if (key !== this.key) void this.load("asked");
-    else if (view === this.shown?.view && !part("view").hidden) view.draw();
+    if (key !== this.key) {
+      this.controls.follow(state, view.controls);
+      void this.load("asked");
+    } else if (view === this.shown?.view && !part("view").hidden) {
+      view.draw();
+    }
     this.key = key;
     this.showLive(state);
   }

@@ -57,7 +57,8 @@ function withoutPackage({ name, kind }: Frame): string {
 function label(brush: Brush, frame: Frame, x: number, y: number, room: number): void {
   const { pen } = brush;
   let [name, used] = fit(pen, plainName(frame.name), room);
-  if (used === room) [name, used] = fit(pen, withoutPackage(frame), room);
+  const shorter = used === room && withoutPackage(frame);
+  if (shorter && shorter !== frame.name) [name, used] = fit(pen, shorter, room);
   pen.fillStyle = brush.ink;
   pen.fillText(name, x, y);
   if (room - used < LEAST_TEXT_WIDTH) return;
