@@ -16,6 +16,8 @@ struct part {
 	const char *stack;
 	double before, after;
 	double wobble; // Its own deviation from run to run, as a fraction.
+	double tilt; // It goes as a run's slowness to the power of 1 and this.
+	bool burst; // All of it is in one slice.
 };
 
 struct trial {
@@ -24,6 +26,7 @@ struct trial {
 	double machine; // The deviation of each run's speed.
 	bool exact, phased; // No sampling noise; each part has a stretch of time to itself.
 	struct diff_settings settings;
+	const double *slowness; // Of each run, in turns from the before side on; or NULL.
 };
 
 static double normal(struct dice *dice)
@@ -54,15 +57,18 @@ static uint32_t add_thread(struct profile *profile, const char *name, const char
 			      (struct profile_thread){ profile_process(profile, process), 1 });
 }
 
-static struct profile *simulate(const struct trial *trial, enum diff_side side, struct dice *dice)
+static struct profile *simulate(const struct trial *trial, size_t turn, struct dice *dice)
 {
+	enum diff_side side = turn % 2;
 	struct profile *profile = profile_create();
 	uint32_t thread = add_thread(profile, "app", NULL);
 	double speed = exp(trial->machine * normal(dice)), elapsed = 0;
+	speed *= trial->slowness ? trial->slowness[turn] : 1;
 	for (const struct part *part = trial->parts; part->stack; part++) {
-		double count = (side ? part->after : part->before) * speed *
-			       exp(part->wobble * normal(dice)) / SLICES;
-		for (int slice = 0; slice < SLICES; slice++) {
+		int slices = part->burst ? 1 : SLICES;
+		double count = (side ? part->after : part->before) * pow(speed, 1 + part->tilt) *
+			       exp(part->wobble * normal(dice)) / slices;
+		for (int slice = 0; slice < slices; slice++) {
 			add_samples(profile, thread, part->stack,
 				    count + (trial->exact ? 0 : sqrt(count) * normal(dice)),
 				    SKETCH_START + (trial->phased ? (int64_t)elapsed * MILLISECOND
@@ -98,7 +104,7 @@ static json_t *compare(const struct trial *trial, uint64_t seed)
 	struct error err;
 	SCOPED(diff_release) struct diff *diff = create(&trial->settings);
 	for (size_t i = 0; i < 2 * trial->runs; i++) {
-		SCOPED(profile_release) struct profile *run = simulate(trial, i % 2, &dice);
+		SCOPED(profile_release) struct profile *run = simulate(trial, i, &dice);
 		require(diff_add_run(diff, i % 2, run, trial->runs, &err));
 	}
 	return conclude(diff);
@@ -334,6 +340,124 @@ TEST(a_regression_is_found_through_noise)
 	}
 }
 
+static double number_at(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}
+
+// A neighbour slows the bystanders, does not slow f, and slows g twice as much.
+#define UNEVEN(f_after, g_after)                                                   \
+	PARTS(BYSTANDERS(9000, 9000), { "main;x;+f", 12000, f_after, .tilt = -1 }, \
+	      { "main;g", 6000, g_after, .tilt = 1 })
+
+static const double busier_after[] = { 1, 1.1, 1.15, 1.4, 1, 1.3 };
+static const double busier_before[] = { 1.1, 1, 1.4, 1.15, 1.3, 1 };
+
+TEST(each_function_has_its_own_drift)
+{
+	const struct {
+		const char *name;
+		const struct part *parts;
+		const char *expected;
+	} cases[] = {
+		{ "no change", UNEVEN(12000, 6000), "same:" },
+		{ "what it does not slow", UNEVEN(13800, 6000), "regressed: regressed f<x" },
+		{ "what it slows most", UNEVEN(12000, 6900), "regressed: regressed g<main" },
+		{ "an improvement", UNEVEN(10200, 6000), "improved: improved f<x" },
+	};
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(cases); i++) {
+		struct trial trial = { cases[i / 2].parts, 3, .exact = true,
+				       .slowness = i % 2 ? busier_before : busier_after };
+		sketch_expect(cases[i / 2].name, outline(compare(&trial, 1)),
+			      cases[i / 2].expected);
+	}
+}
+
+TEST(sides_that_are_far_apart_are_not_levelled)
+{
+	// Both meet the same neighbour, and the after side does twice the work.
+	struct trial trial = { PARTS(BYSTANDERS(9000, 18000),
+				     { "main;x;+f", 12000, 24000, .tilt = -1 }),
+			       3, .exact = true, .settings.total_threshold = "1000",
+			       .slowness = (const double[]){ 1, 1, 1.1, 1.1, 1.3, 1.3 } };
+	sketch_expect("twice", outline(compare(&trial, 1)), "same:");
+}
+
+TEST(levelling_changes_the_growth_and_not_the_amounts)
+{
+	struct trial trial = { UNEVEN(13800, 6000), 3, .exact = true, .slowness = busier_after };
+	json_auto_t *result = compare(&trial, 1);
+	json_t *first = json_array_get(json_object_get(result, "functions"), 0);
+	assert_string_equal(text_at(first, "name"), "f");
+	assert_true(number_at(first, "before") == 12000.0 * SKETCH_PERIOD);
+	assert_true(number_at(first, "self_before") == 12000.0 * SKETCH_PERIOD);
+	assert_true(number_at(first, "after") == 13800.0 * SKETCH_PERIOD);
+	assert_true(number_at(result, "drift") > 0.15);
+	assert_true(fabs(number_at(first, "change") - 0.15) < 0.02);
+}
+
+TEST(uneven_drift_neither_hides_a_regression_nor_passes_for_one)
+{
+	struct trial same = { UNEVEN(12000, 6000), 3, 0.1, .settings.total_threshold = "1000" };
+	assert_in_range(count_outlines(&same, "regressed"), 0, TRIALS / 20);
+	struct trial grown = same;
+	grown.parts = UNEVEN(13800, 6000);
+	assert_in_range(count_outlines(&grown, "regressed: regressed f<x"), TRIALS * 8 / 10,
+			TRIALS);
+}
+
+#define SCATTERED(f_after)                                                                   \
+	PARTS({ "main;a", 9000, 9360 }, { "main;b", 9000, 9720 }, { "main;c", 9000, 10080 }, \
+	      { "main;d", 9000, 9360 }, { "main;e", 9000, 10080 }, { "main;g", 9000, 9720 }, \
+	      { "main;f", 9000, f_after })
+
+TEST(a_function_that_stood_still_does_not_fall_against_a_doubtful_drift)
+{
+	struct trial trial = { SCATTERED(9000), 3, .exact = true };
+	sketch_expect("still", outline(compare(&trial, 1)), "same:");
+	trial.parts = SCATTERED(8000);
+	sketch_expect("fell", outline(compare(&trial, 1)), "improved: improved f<main");
+	trial.parts = PARTS(BYSTANDERS(9000, 11000), { "main;f", 9000, 9900 });
+	sketch_expect("a sure drift", outline(compare(&trial, 1)), "improved: improved f<main");
+}
+
+TEST(a_callee_that_bears_the_growth_is_named_despite_its_own_noise)
+{
+	// Under another caller it differs much from run to run, alike on both sides.
+	struct trial trial = { PARTS(BYSTANDERS(9000, 9000), { "main;x", 300, 300 },
+				     { "main;x;+f", 12000, 13800 },
+				     { "main;y;+f", 600, 600, .tilt = 99 }),
+			       3, .exact = true,
+			       .slowness = (const double[]){ 0.99, 0.99, 1, 1, 1.01, 1.01 } };
+	sketch_expect("f", outline(compare(&trial, 1)), "regressed: regressed f<x");
+}
+
+TEST(one_run_forgives_small_functions_more)
+{
+	const struct {
+		const char *name;
+		const struct part *parts;
+		const char *expected;
+	} cases[] = {
+		{ "a burst", PARTS(BYSTANDERS(9000, 9000), { "main;f", 0, 900, .burst = true }),
+		  "same:" },
+		{ "a large burst",
+		  PARTS(BYSTANDERS(9000, 9000), { "main;f", 0, 6000, .burst = true }),
+		  "regressed: regressed f<main" },
+		{ "amid scatter",
+		  PARTS({ "main;a", 9000, 9360 }, { "main;b", 9000, 8640 },
+			{ "main;c", 9000, 9000 }, { "main;d", 9000, 9360 },
+			{ "main;e", 9000, 8640 }, { "main;f", 1000, 1600 }),
+		  "same:" },
+		{ "amid none", PARTS(BYSTANDERS(9000, 9000), { "main;f", 1000, 1600 }),
+		  "regressed: regressed f<main" },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct trial trial = { cases[i].parts, 1, .exact = true };
+		sketch_expect(cases[i].name, outline(compare(&trial, 1)), cases[i].expected);
+	}
+}
+
 // Six pods of `web` and 40 of other programs. Each pod of web has its own mix of work, and in each
 // minute they all share a mix too.
 static char *compare_fleet(double by_pod, double by_minute, double growth, uint64_t seed)
@@ -451,6 +575,14 @@ int main(void)
 		cmocka_unit_test(work_divides_each_side),
 		cmocka_unit_test(noise_seldom_passes_for_a_regression),
 		cmocka_unit_test(a_regression_is_found_through_noise),
+		cmocka_unit_test(each_function_has_its_own_drift),
+		cmocka_unit_test(sides_that_are_far_apart_are_not_levelled),
+		cmocka_unit_test(levelling_changes_the_growth_and_not_the_amounts),
+		cmocka_unit_test(uneven_drift_neither_hides_a_regression_nor_passes_for_one),
+		cmocka_unit_test(
+			a_function_that_stood_still_does_not_fall_against_a_doubtful_drift),
+		cmocka_unit_test(a_callee_that_bears_the_growth_is_named_despite_its_own_noise),
+		cmocka_unit_test(one_run_forgives_small_functions_more),
 		cmocka_unit_test(a_fleet_is_judged_by_its_pods_and_its_minutes),
 		cmocka_unit_test(ranges_are_cut_at_round_times),
 		cmocka_unit_test(critical_values_match_the_tables),

@@ -200,7 +200,7 @@ static void gather_cells(struct diff *diff)
 	}
 }
 
-static void add_up(struct diff *diff)
+static void link_nodes(struct diff *diff)
 {
 	struct diff_node *nodes = diff->nodes.items;
 	// For each function: where its last outermost node ends, and its number as a process.
@@ -221,6 +221,20 @@ static void add_up(struct diff *diff)
 		struct diff_function *function = &diff->functions.items[node->function];
 		node->next = function->first;
 		function->first = i;
+	}
+}
+
+void diff_add_up(struct diff *diff)
+{
+	struct diff_node *nodes = diff->nodes.items;
+	vec_each(node, &diff->nodes)
+		each_side(side) node->total[side] = 0;
+	vec_each(function, &diff->functions)
+		each_side(side) function->self[side] = function->self_variance[side] =
+			function->total[side] = 0;
+	for (uint32_t i = (uint32_t)diff->nodes.count - 1; i; i--) {
+		struct diff_node *node = &nodes[i];
+		struct diff_function *function = &diff->functions.items[node->function];
 		each_side(side)
 		{
 			node->total[side] += node->self[side];
@@ -238,5 +252,6 @@ void diff_arrange(struct diff *diff)
 	map_deinit(&diff->children);
 	sort_nodes(diff);
 	gather_cells(diff);
-	add_up(diff);
+	link_nodes(diff);
+	diff_add_up(diff);
 }

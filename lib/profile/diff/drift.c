@@ -84,8 +84,10 @@ static bool is_steady(const struct diff *diff, const struct diff_function *funct
 	double variance = function->self_variance[DIFF_BEFORE] * before * before +
 			  function->self_variance[DIFF_AFTER] * after * after +
 			  size * size * diff->scatter * diff->scatter;
+	// A large function pulls the drift along, and so strays less from it.
+	double rest = 1 - function->self[DIFF_BEFORE] / diff->nodes.items[0].total[DIFF_BEFORE];
 	return fabs(diff_growth(diff, function->self)) <=
-	       MAX(STEADY_ERRORS * sqrt(variance), STILL * size);
+	       MAX(STEADY_ERRORS * sqrt(variance * MAX(rest, 0)), STILL * size);
 }
 
 // Fails, and changes nothing, if too little is steady.
@@ -165,4 +167,17 @@ void drift_refine(struct diff *diff)
 		return;
 	for (uint32_t i = 1; i < diff->nodes.count; i++)
 		diff->nodes.items[i].steady = earlier[i];
+}
+
+// The functions say that it is the drift, and the runs that it is none. Each is believed by how
+// sure it is, but the runs only within the scatter: the sides may be of two machines.
+double drift_doubt(const struct diff *diff, const double *weights, const double *variances)
+{
+	if (diff->scatter <= 0)
+		return 0;
+	double variance = diff->scatter * diff->scatter, drift = log(diff->drift);
+	each_side(side) variance +=
+		weights[side] > 0 ? variances[side] / (weights[side] * weights[side]) : 0;
+	double doubt = fabs(drift) * variance / (variance + diff->speed_variance);
+	return -expm1(-copysign(MIN(doubt, diff->scatter), drift));
 }

@@ -9,3 +9,8 @@ void drift_find(struct diff *diff, bool real);
 
 // Measures it again, without what the functions that regressed or improved run or call.
 void drift_refine(struct diff *diff);
+
+// The part of the drift that may be none of the machine's, as a fraction with the drift's sign. It
+// is 0 unless the functions disagree about the drift while the runs of each side agree on their
+// speed. The arguments are those of the steady nodes.
+double drift_doubt(const struct diff *diff, const double *weights, const double *variances);

@@ -2,13 +2,20 @@
 
 #include <math.h>
 
+#include "profile/diff/drift.h"
+#include "profile/diff/level.h"
+
 // A variance from a few replicas is itself unsure. Sampling theory already gives a part of it, and
 // is counted as this many degrees of freedom.
 #define PRIOR_FREEDOM 4
 #define ENOUGH_RUNS 3 // From so many on, runs show all the noise that their slices could.
 // A run's slices also differ by its phases, which are no noise. Beyond this fraction of a function,
-// they are taken for that.
+// they are taken for that; but a small function may come in bursts, as interrupts do.
 #define MOST_RUN_NOISE 0.1
+#define BURST_SHARE 0.01 // Of the total.
+// From run to run, a function under this share of the total strays further than the scatter, by
+// the square root of how much smaller it is.
+#define LARGE_SHARE 0.5
 
 struct estimate {
 	double variance, freedom; // Both 0 if there is none.
@@ -29,6 +36,7 @@ struct judge {
 	struct diff *diff;
 	struct sums steady, own;
 	struct process *processes;
+	double doubt; // From drift_doubt().
 	VEC(uint32_t) met; // The processes in which the function at hand runs.
 };
 
@@ -175,6 +183,8 @@ bool noise_judge_total(struct diff *diff)
 		sampling += all.variance[side] * square(scale);
 	}
 	struct estimate seen = across_replicas(runs);
+	diff->speed_variance =
+		seen.freedom > 0 ? seen.variance / square(diff_width(diff, all.weight)) : INFINITY;
 	if (seen.freedom <= 0)
 		seen = across_slices(diff, slices);
 	diff->total_margin = margin_of(sampling, seen, NOISE_FALSE_ALARMS / 4);
@@ -242,7 +252,9 @@ static void judge_function(struct judge *j, struct diff_function *function, doub
 			   bool wide)
 {
 	const struct diff *diff = j->diff;
-	double sampling = sampling_variance(j), size = diff_expected(diff, function->total);
+	struct level_cost cost = level_cost(diff, j->own.weight, j->own.variance);
+	double sampling = sampling_variance(j) * cost.variance;
+	double size = diff_expected(diff, function->total);
 	struct estimate seen[NOISE_FUNCTIONS + 1] = { 0 };
 	struct fit slices[DIFF_SIDES], replicas[DIFF_SIDES];
 	size_t runs = SIZE_MAX, fewest = SIZE_MAX;
@@ -257,14 +269,19 @@ static void judge_function(struct judge *j, struct diff_function *function, doub
 	}
 	if (wide) {
 		seen[NOISE_REPLICAS] = across_replicas(replicas);
+		seen[NOISE_REPLICAS].variance *= cost.variance / cost.residuals;
+		seen[NOISE_REPLICAS].freedom *= cost.residuals;
 		if (runs < ENOUGH_RUNS)
 			seen[NOISE_SLICES] = across_slices(diff, slices);
+		double whole = diff_expected(diff, diff->nodes.items[0].total);
+		double most = MAX(MOST_RUN_NOISE * size, BURST_SHARE * whole);
 		if (runs)
-			seen[NOISE_SLICES].variance = MIN(seen[NOISE_SLICES].variance,
-							  sampling + square(MOST_RUN_NOISE * size));
+			seen[NOISE_SLICES].variance =
+				MIN(seen[NOISE_SLICES].variance, sampling + square(most));
+		double scattered = size * MAX(size, runs ? LARGE_SHARE * whole : 0);
 		if (fewest < ENOUGH_RUNS)
 			seen[NOISE_FUNCTIONS] =
-				(struct estimate){ sampling + square(diff->scatter * size),
+				(struct estimate){ sampling + square(diff->scatter) * scattered,
 						   diff->scatter_freedom };
 	}
 	function->margin = function->noise = 0;
@@ -273,6 +290,9 @@ static void judge_function(struct judge *j, struct diff_function *function, doub
 		function->noise = margin > function->margin ? (uint8_t)i : function->noise;
 		function->margin = MAX(function->margin, margin);
 	}
+	// What seems to move against a doubtful drift may only have stood still.
+	if (diff_growth(diff, function->total) * j->doubt < 0)
+		function->margin += fabs(j->doubt) * size;
 }
 
 static void sum_yardsticks(struct judge *j)
@@ -297,6 +317,7 @@ void noise_judge_functions(struct diff *diff, double least)
 	struct judge j = { diff,
 			   .processes = mem_zeroed(diff->processes + 1, sizeof(*j.processes)) };
 	sum_yardsticks(&j);
+	j.doubt = drift_doubt(diff, j.steady.weight, j.steady.variance);
 	double widths = least;
 	for (uint32_t i = 1; i < diff->functions.count; i++) {
 		double width = diff_width(diff, diff->functions.items[i].total);

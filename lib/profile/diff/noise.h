@@ -5,7 +5,8 @@
 
 #define NOISE_FALSE_ALARMS 0.01 // The chance that noise passes for growth, in a whole diff.
 
-// The diff's total_margin. Returns whether anything but sampling could be measured.
+// The diff's total_margin and speed_variance. Returns whether anything but sampling could be
+// measured.
 bool noise_judge_total(struct diff *diff);
 
 // The margin and noise of each function, against the steady nodes. Functions narrower than `least`,

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "profile/diff/drift.h"
+#include "profile/diff/level.h"
 #include "profile/diff/moved.h"
 #include "profile/diff/noise.h"
 
@@ -19,12 +20,15 @@
 #define MAX_LEADS 20 // Causes that noise could explain.
 #define LEAD_MARGIN 0.25 // Those that pass this part of their margin are taken first.
 #define WRAPPER 0.95 // A callee that explains this much of a function is preferred to it.
+#define MOST_GROWTH 0.6 // Of a function's, for a callee to bear it.
+#define TWIN_WIDTH 0.9 // A function and a callee that share this much of each one's width are one.
 
 struct suspect {
 	double left[DIFF_SIDES]; // Its weights, less what has been explained.
 	double taken; // The most that one cause explained of it.
 	double within[DIFF_SIDES]; // Scratch: its weights under another suspect.
 	bool hot, settled;
+	bool passed; // The search for the cause at hand has been through it.
 	int8_t moved; // 0 until that has been asked, and then 1 or -1.
 };
 
@@ -60,6 +64,14 @@ static double growth_left(const struct ranking *r, uint32_t id)
 	return left * whole <= 0 ? 0 : fabs(left) < fabs(whole) ? left : whole;
 }
 
+static bool has_moved(struct ranking *r, uint32_t id)
+{
+	struct suspect *suspect = &r->suspects[id];
+	if (!suspect->moved)
+		suspect->moved = moved_explains(r->diff, id) ? 1 : -1;
+	return suspect->moved > 0;
+}
+
 static bool is_hot(struct ranking *r, uint32_t id)
 {
 	const struct diff *diff = r->diff;
@@ -71,9 +83,7 @@ static bool is_hot(struct ranking *r, uint32_t id)
 	    growth <= (r->leads ? r->lead_margin * function->margin
 				: MAX(function->margin, threshold)))
 		return false;
-	if (!suspect->moved)
-		suspect->moved = moved_explains(diff, id) ? 1 : -1;
-	return suspect->moved < 0;
+	return !has_moved(r, id);
 }
 
 // Fills in `within`, and adds up in `denser` the hot callees whose growth is more concentrated.
@@ -89,9 +99,10 @@ static void look_within(struct ranking *r, uint32_t id, double *denser)
 		for (uint32_t i = at + 1, counted = 0; nodes[at].outermost && i < nodes[at].end;
 		     i++) {
 			struct suspect *callee = &r->suspects[nodes[i].function];
-			if (!callee->hot || !nodes[i].outermost)
+			if (!nodes[i].outermost)
 				continue;
-			bool counts = i >= counted && density_of(diff, callee->left) / density > 1;
+			bool counts = callee->hot && i >= counted &&
+				      density_of(diff, callee->left) / density > 1;
 			counted = counts ? nodes[i].end : counted;
 			each_side(side)
 			{
@@ -100,6 +111,32 @@ static void look_within(struct ranking *r, uint32_t id, double *denser)
 			}
 		}
 	}
+}
+
+// After look_within(). A callee that has most of a function's growth is its cause, even if the
+// callee's own margin is too wide to show that; or 0.
+static uint32_t bearing_callee(struct ranking *r, uint32_t id)
+{
+	const struct diff *diff = r->diff;
+	const double *own = r->suspects[id].left;
+	double growth = diff_growth(diff, own), most = 0;
+	uint32_t best = 0;
+	vec_each(other, &r->wide) {
+		const struct suspect *callee = &r->suspects[*other];
+		if (callee->settled || callee->passed ||
+		    !(diff_growth(diff, callee->within) / growth > MOST_GROWTH) ||
+		    !(growth_left(r, *other) / growth > MOST_GROWTH))
+			continue;
+		double score = score_of(diff, callee->left);
+		double width = MAX(diff_width(diff, own), diff_width(diff, callee->left));
+		bool twin = diff_width(diff, callee->within) > TWIN_WIDTH * width;
+		if (score > most && (twin || score > score_of(diff, own)) &&
+		    !has_moved(r, *other)) {
+			most = score;
+			best = *other;
+		}
+	}
+	return best;
 }
 
 // A callee that explains a function's growth as well as it does, alone or with others; or 0.
@@ -136,6 +173,7 @@ static uint32_t next_cause(struct ranking *r)
 	vec_each(id, &r->wide) {
 		struct suspect *suspect = &r->suspects[*id];
 		suspect->hot = is_hot(r, *id);
+		suspect->passed = false;
 		if (suspect->hot && score_of(r->diff, suspect->left) > most) {
 			most = score_of(r->diff, suspect->left);
 			best = *id;
@@ -143,7 +181,8 @@ static uint32_t next_cause(struct ranking *r)
 	}
 	for (uint32_t callee; best; best = callee) {
 		r->suspects[best].hot = false;
-		if (!(callee = better_callee(r, best)))
+		r->suspects[best].passed = true;
+		if (!(callee = better_callee(r, best)) && !(callee = bearing_callee(r, best)))
 			break;
 	}
 	return best;
@@ -336,15 +375,20 @@ void diff_rank(struct diff *diff)
 {
 	struct ranking r = { diff, .left = mem_zeroed(diff->nodes.count, sizeof(*r.left)),
 			     .suspects = mem_zeroed(diff->functions.count, sizeof(*r.suspects)) };
-	drift_find(diff, judge_total(diff));
+	struct level level = { 0 };
+	bool real = judge_total(diff);
+	drift_find(diff, real);
 	if (diff->options.absolute)
 		diff->drift = 1;
+	else if (level_runs(&level, diff))
+		drift_find(diff, real);
 	if (find_causes(&r) && !diff->options.absolute) {
 		drift_refine(diff);
 		find_causes(&r);
 	}
 	judge_the_rest(&r);
 	put_in_rank(&r);
+	level_finish(&level, diff);
 	free(r.left);
 	free(r.suspects);
 	vec_free(&r.wide);

@@ -49,6 +49,7 @@ struct diff_function {
 	double self[DIFF_SIDES], total[DIFF_SIDES];
 	double self_variance[DIFF_SIDES];
 	// Amounts, which are divided weights.
+	double expected; // After, if its own drift were all that changed.
 	double margin, caller_growth;
 	double lead; // The part of its growth that no other function accounts for.
 };
@@ -76,6 +77,12 @@ struct diff_tally {
 	};
 };
 
+// How slow the machine was for each run, as a logarithm. All zeros unless the runs are levelled.
+struct diff_speeds {
+	double gap; // The after side's mean, less the before side's.
+	double variances[DIFF_SIDES], freedom; // Within the sides.
+};
+
 struct diff {
 	struct diff_options options;
 	struct diff_input inputs[DIFF_SIDES];
@@ -97,9 +104,13 @@ struct diff {
 	uint32_t processes;
 	enum diff_verdict verdict, total_verdict;
 	double total_margin; // An amount.
+	// How far the machine's speed may differ between the sides, going by the totals of the runs
+	// of each: the variance of a fraction, or infinity.
+	double speed_variance;
 	double drift; // A factor: 1 is none.
 	double scatter; // How far functions stray from the drift beyond sampling, as a fraction.
 	double scatter_freedom;
+	struct diff_speeds speeds;
 	VEC(uint32_t) ranked; // Functions.
 };
 
@@ -128,6 +139,13 @@ static inline double diff_expected(const struct diff *diff, const double *weight
 static inline double diff_growth(const struct diff *diff, const double *weights)
 {
 	return diff_amount(diff, weights, DIFF_AFTER) - diff_expected(diff, weights);
+}
+
+// Once concluded. A function may have a drift of its own: see level.h.
+static inline double diff_function_growth(const struct diff *diff,
+					  const struct diff_function *function)
+{
+	return diff_amount(diff, function->total, DIFF_AFTER) - function->expected;
 }
 
 // The wider of its two sides.
@@ -161,3 +179,6 @@ void diff_end_adding(struct diff *diff); // Frees what only that needs.
 // The steps of diff_conclude().
 void diff_arrange(struct diff *diff);
 void diff_rank(struct diff *diff);
+
+// Sets the totals of nodes and functions from the nodes' selves, in place of any earlier ones.
+void diff_add_up(struct diff *diff);

@@ -83,8 +83,7 @@ static void put_total(struct buf *out, const struct diff *diff)
 static void put_function(struct buf *out, const struct diff *diff, uint32_t id)
 {
 	const struct diff_function *function = &diff->functions.items[id];
-	double growth = diff_growth(diff, function->total);
-	double expected = diff_expected(diff, function->total);
+	double growth = diff_function_growth(diff, function), expected = function->expected;
 	put_text(out, "{\"name\":", diff_name(diff, id));
 	put_text(out, ",\"kind\":", kind_name(diff, id));
 	put_text(out, ",\"verdict\":", diff_verdict_names[function->verdict]);

@@ -57,12 +57,16 @@ static struct units_text percent(const char *sign, double part, double whole)
 	return result;
 }
 
+static struct units_text change_text(const double *weights, double growth, double expected)
+{
+	return weights[DIFF_BEFORE] <= 0  ? (struct units_text){ "new" }
+	       : weights[DIFF_AFTER] <= 0 ? (struct units_text){ "gone" }
+					  : percent(NULL, growth, expected);
+}
+
 struct units_text diff_change_text(const struct diff *diff, const double *weights)
 {
-	return weights[DIFF_BEFORE] <= 0 ? (struct units_text){ "new" }
-	       : weights[DIFF_AFTER] <= 0
-		       ? (struct units_text){ "gone" }
-		       : percent(NULL, diff_growth(diff, weights), diff_expected(diff, weights));
+	return change_text(weights, diff_growth(diff, weights), diff_expected(diff, weights));
 }
 
 void diff_append_summary(const struct diff *diff, struct buf *out)
@@ -112,15 +116,15 @@ static void append_side(struct buf *out, const char *title, const struct diff_in
 static void append_row(struct buf *out, const struct diff *diff, uint32_t id)
 {
 	const struct diff_function *function = &diff->functions.items[id];
-	double growth = diff_growth(diff, function->total);
+	double growth = diff_function_growth(diff, function);
 	char signed_growth[sizeof(struct units_text) + 1];
 	snprintf(signed_growth, sizeof(signed_growth), "%s%s", growth > 0 ? "+" : "",
 		 diff_amount_text(diff, growth).text);
 	buf_printf(out, "%9s %9s %9s %8s %7s  %-9s  %s",
 		   diff_amount_text(diff, diff_amount(diff, function->total, DIFF_BEFORE)).text,
 		   diff_amount_text(diff, diff_amount(diff, function->total, DIFF_AFTER)).text,
-		   signed_growth, diff_change_text(diff, function->total).text,
-		   percent("", function->margin, diff_expected(diff, function->total)).text,
+		   signed_growth, change_text(function->total, growth, function->expected).text,
+		   percent("", function->margin, function->expected).text,
 		   diff_verdict_names[function->verdict], diff_name(diff, id));
 	if (function->follows)
 		buf_printf(out, "  (follows %s)", diff_name(diff, function->follows));
