@@ -10,7 +10,7 @@
 #define MAX_REPLICA_NAMES 65536 // Further ones are taken for one replica.
 #define MAX_REMARKS 20 // Of losses, of notices, and of reasons for gaps.
 #define BY_TIME SIZE_MAX
-#define AHEAD 8 // Samples, whose nodes are fetched from memory before they are needed.
+#define AHEAD ((size_t)16) // Samples, whose nodes are fetched from memory before they are needed.
 
 struct adding {
 	struct diff *diff;
@@ -125,9 +125,9 @@ static bool add_samples(struct adding *a, struct diff_paths *paths, const struct
 		// A fleet's stacks and nodes are far apart in memory.
 		const struct diff_visit *visits = paths->visits.items;
 		__builtin_prefetch(&visits[samples[MIN(i + 2 * AHEAD, count - 1)].stack]);
-		__builtin_prefetch(
-			&a->diff->nodes
-				 .items[visits[samples[MIN(i + AHEAD, count - 1)].stack].node]);
+		uint32_t later = visits[samples[MIN(i + AHEAD, count - 1)].stack].node;
+		__builtin_prefetch(a->diff->nodes.items[later].self);
+		__builtin_prefetch(&a->diff->nodes.items[later].variance[DIFF_AFTER]);
 		if (a->measure.shown[samples[i].event])
 			add_sample(a, paths, code, &samples[i]);
 		if (a->diff->nodes.count > TREE_MAX_NODES)

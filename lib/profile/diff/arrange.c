@@ -2,6 +2,13 @@
 #include "profile/diff/state.h"
 
 #define COMM_BYTES 15 // The kernel cuts a process's name to this.
+// A fleet's nodes and cells are far apart in memory, so loops fetch what they need this much later.
+#define AHEAD ((size_t)16)
+
+static uint32_t node_ahead(const diff_cell_list *cells, size_t at)
+{
+	return cells->items[MIN(at, cells->count - 1)].node;
+}
 
 // The heaviest process of a side, if the other side lacks it; or else 0.
 static uint32_t lone_process(const struct diff *diff, enum diff_side side)
@@ -107,9 +114,17 @@ static uint32_t *siblings_in_order(struct diff *diff)
 // In place, since they can be most of a query's memory.
 static void move_nodes(struct diff_node *nodes, uint32_t *places, size_t count)
 {
-	for (uint32_t i = 0; i < count; i++) {
-		while (places[i] != i) {
-			uint32_t to = places[i];
+	// Each swap settles one node. In rounds, no swap has to wait for the one before.
+	for (bool swapped = true; swapped;) {
+		swapped = false;
+		for (uint32_t i = 0; i < count; i++) {
+			uint32_t to = places[i], later = places[MIN(i + AHEAD, count - 1)];
+			if (to == i)
+				continue;
+			__builtin_prefetch(&nodes[later]);
+			__builtin_prefetch(&nodes[later].depth);
+			__builtin_prefetch(&places[later]);
+			swapped = true;
 			struct diff_node other = nodes[to];
 			nodes[to] = nodes[i];
 			nodes[i] = other;
@@ -152,12 +167,17 @@ void diff_pack_cells(const struct diff *diff, diff_cell_list *cells, size_t firs
 	SCOPED(mem_release) uint32_t *ends = mem_zeroed(diff->nodes.count + 1, sizeof(*ends));
 	SCOPED(mem_release)
 	struct diff_cell *sorted = mem_zeroed(cells->count - first, sizeof(*sorted));
-	for (size_t i = first; i < cells->count; i++)
+	for (size_t i = first; i < cells->count; i++) {
+		__builtin_prefetch(&ends[node_ahead(cells, i + 2 * AHEAD) + 1]);
 		ends[cells->items[i].node + 1]++;
+	}
 	for (size_t i = 1; i < diff->nodes.count; i++)
 		ends[i] += ends[i - 1];
-	for (size_t i = first; i < cells->count; i++)
+	for (size_t i = first; i < cells->count; i++) {
+		__builtin_prefetch(&ends[node_ahead(cells, i + 2 * AHEAD)]);
+		__builtin_prefetch(&sorted[ends[node_ahead(cells, i + AHEAD)]]);
 		sorted[ends[cells->items[i].node]++] = cells->items[i];
+	}
 
 	size_t kept = first, latest[DIFF_MAX_REPLICAS + DIFF_MAX_SLICES] = { 0 }; // From 1.
 	for (const struct diff_cell *cell = sorted; cell < sorted + cells->count - first; cell++) {
@@ -190,7 +210,11 @@ static void gather_cells(struct diff *diff)
 	vec_reserve(&diff->cells, nodes[count].first_cell);
 	diff->cells.count = nodes[count].first_cell;
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
-		vec_each(cell, lists[i]) {
+		for (size_t at = 0; at < lists[i]->count; at++) {
+			struct diff_cell *cell = &lists[i]->items[at];
+			__builtin_prefetch(&nodes[node_ahead(lists[i], at + 2 * AHEAD)].first_cell);
+			uint32_t later = nodes[node_ahead(lists[i], at + AHEAD)].first_cell;
+			__builtin_prefetch(&diff->cells.items[later - !!later]);
 			// A side has only as many slices as its run with the fewest.
 			cell->place = MIN(cell->place,
 					  DIFF_MAX_REPLICAS + diff->inputs[cell->side].slices - 1);

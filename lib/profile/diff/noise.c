@@ -201,6 +201,8 @@ static void add_function(struct judge *j, uint32_t function, bool wide)
 	diff_each_node(at, j->diff, function)
 	{
 		struct process *process = &j->processes[nodes[at].process];
+		__builtin_prefetch(&nodes[nodes[at].next]);
+		__builtin_prefetch(&nodes[nodes[at].next].outermost);
 		if (!nodes[at].outermost)
 			continue;
 		if (process->own[DIFF_BEFORE] + process->own[DIFF_AFTER] <= 0)
