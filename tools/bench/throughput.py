@@ -1,9 +1,9 @@
 """How much the agent slows Redis and a compile, with a second unprofiled arm as the control.
 
-The machine's own speed drifts by far more than 1%, so the arms take turns a few times a second. One
-warm agent serves throughout. Outside its arm its events are off and its processes frozen, so all of
-its work falls within that arm. It needs root and a mount namespace of its own, and exits 1 unless
-each interval of confidence lies within the target.
+The machine's own speed drifts by far more than 1%, so the arms take turns several times a second.
+One warm agent serves throughout. Outside its arm its events are off and its processes frozen, so
+all of its work falls within that arm. It needs root and a mount namespace of its own, and exits 1
+unless each interval of confidence lies within the target.
 """
 
 import argparse
@@ -35,6 +35,7 @@ TARGET = 1  # Percent.
 BASE, CONTROL = "unprofiled", "unprofiled again"
 BATCHES = 20
 THAWING = 0.002  # Seconds. A thaw wakes every thread once, which is no part of the agent's cost.
+REDIS_TURN = 0.05  # Seconds.
 LEAST_BUSY = 0.7
 STUDENT = 2.093  # For 95% confidence, with so many batches.
 PIDFD_GETFD, ENABLE, DISABLE = 438, 0x2400, 0x2401  # A system call, and two of perf's ioctls.
@@ -84,7 +85,7 @@ def redis(folder: pathlib.Path) -> Iterator[Work]:
 
             def turn() -> Turn:
                 began, before = progress()
-                time.sleep(0.1)
+                time.sleep(REDIS_TURN)
                 ended, after = progress()
                 if client.poll() is not None:
                     sys.exit("redis-benchmark has ended")
@@ -132,13 +133,13 @@ def slowdown(times: list[Turn], base: list[Turn]) -> list[float]:
     return [mean - STUDENT * error, mean, mean + STUDENT * error]
 
 
-def compare(title: str, work: Work, options: argparse.Namespace) -> bool:
+def compare(title: str, work: Work, warm_up: int, seconds: int) -> bool:
     with meter.group() as group, profilers.perfsnap(group, []) as agent:
         began, turns = time.monotonic(), 0
-        while time.monotonic() - began < options.warm_up:
+        while time.monotonic() - began < warm_up:
             work()
             turns += 1
-        rounds = max(turns * options.seconds // (3 * options.warm_up), BATCHES)
+        rounds = max(turns * seconds // (3 * warm_up), BATCHES)
         with switch_of(group) as switch:
 
             def arm(on: bool) -> Turn:
@@ -154,11 +155,13 @@ def compare(title: str, work: Work, options: argparse.Namespace) -> bool:
             ended = time.monotonic()
         time.sleep(profilers.INTERVAL + 1)
         samples = agent.samples()
-    expected = round(profilers.HERTZ * CPUS * (options.warm_up + (ended - began) / 3))
+    expected = round(profilers.HERTZ * CPUS * (warm_up + (ended - began) / 3))
     print(f"{title}: {rounds} rounds, {samples} samples of {expected}", file=sys.stderr)
     if samples < LEAST_BUSY * expected:
         sys.exit("the load did not keep the CPUs busy, or the agent did not sample it")
-    runs = {name: slowdown(times[name], times[BASE]) for name in (OURS, CONTROL)}
+    pairs = zip(times[BASE], times[CONTROL], strict=True)
+    unprofiled = [(a[0] + b[0], a[1] + b[1]) for a, b in pairs]
+    runs = {OURS: slowdown(times[OURS], unprofiled), CONTROL: slowdown(times[CONTROL], times[BASE])}
     unit = "% of time, with its 95% interval"
     work_title = f"Slowdown of {title}"
     return figures.report(Figure(work_title, unit, runs, most=TARGET, floors=[CONTROL], sure=True))
@@ -167,16 +170,18 @@ def compare(title: str, work: Work, options: argparse.Namespace) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--warm-up", type=int, default=20, help="seconds")
-    parser.add_argument("--seconds", type=int, default=240, help="for each load")
+    parser.add_argument("--redis", type=int, default=240, metavar="SECONDS")
+    parser.add_argument("--compile", type=int, default=240, metavar="SECONDS")
     options = parser.parse_args()
     met = True
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
         os.chown(folder, servers.NOBODY, servers.NOBODY)
         servers.unpack(folder / "packages")
-        for title, load in {"Redis": redis, "a compile": compiling}.items():
-            with load(folder) as work:
-                met &= compare(title, work, options)
+        with redis(folder) as work:
+            met &= compare("Redis", work, options.warm_up, options.redis)
+        with compiling(folder) as work:
+            met &= compare("a compile", work, options.warm_up, options.compile)
     return not met
 
 
