@@ -158,8 +158,8 @@ static uint32_t assisted_tag(const struct folder *f, const uint8_t *record)
 
 void intake_read(struct folder *f, struct perf_reader *reader, int64_t horizon)
 {
-	if (!f->options.live) // Room that is not used takes no memory, but each move of the queue
-			      // does.
+	// Room that is not used takes no memory, but each move of the queue does.
+	if (!f->options.live)
 		vec_reserve(&f->order.entries,
 			    MIN(reader->file.size / 4, QUEUE_BYTES) / sizeof(struct order_entry));
 	for (struct perf_record record; perf_reader_next(reader, &record);) {

@@ -49,8 +49,8 @@ void trace_add(struct trace *trace, unsigned target, unsigned source, int64_t of
 void trace_load(struct trace *trace, unsigned target, unsigned base, int64_t offset);
 void trace_store(struct trace *trace, unsigned source, unsigned base, int64_t offset);
 
-#define CODE_NEARBY \
-	64 // Bytes on each side of an address, past which in_sigreturn and flags never look.
+// Bytes on each side of an address, past which in_sigreturn and flags never look.
+#define CODE_NEARBY 64
 
 struct code_ops {
 	unsigned sp;

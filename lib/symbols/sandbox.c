@@ -17,6 +17,7 @@
 #include "base/mem.h"
 
 #define NOBODY 65534
+#define MAX_DESCRIPTORS 512 // Their table is the kernel's memory, which no other limit counts.
 
 static bool drop_privileges(struct error *err)
 {
@@ -127,5 +128,6 @@ static bool load_filter(int socket, struct error *err)
 bool sandbox_enter(int socket, size_t data_limit, struct error *err)
 {
 	return drop_privileges(err) && lower_limit(RLIMIT_CORE, 0, err) &&
-	       lower_limit(RLIMIT_DATA, data_limit, err) && load_filter(socket, err);
+	       lower_limit(RLIMIT_DATA, data_limit, err) &&
+	       lower_limit(RLIMIT_NOFILE, MAX_DESCRIPTORS, err) && load_filter(socket, err);
 }

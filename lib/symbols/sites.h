@@ -33,8 +33,7 @@ struct site {
 // All zeros is an empty table.
 struct sites {
 	struct map by_offset;
-	struct map
-		stretches; // By a block of addresses: one in it over which the names do not change.
+	struct map stretches; // By block of addresses: a range in it that has one name.
 	struct strtab texts, rules;
 	struct arena arena;
 	char *path, *build_id; // As a profile should have them. NULL is as "".

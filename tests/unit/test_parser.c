@@ -265,9 +265,13 @@ TEST(the_child_holds_no_privilege_secret_or_descriptor)
 		skip();
 	}
 	setenv("SECRET_FOR_THE_TEST", "1", 1);
-	struct parser *parser = confined(0, 0);
-	parser_close(parser, open_self(parser));
-	assert_int_equal(look_up(parser, 0, 0), PARSER_FORGOTTEN); // A close itself has no reply.
+	struct parser *parser = confined(3 * GIB, 0);
+	SCOPED(fd_release) int large = copy_of_self();
+	uint64_t closed;
+	assert_int_equal(ftruncate(large, GIB), 0);
+	assert_int_equal(parser_open(parser, large, &closed, &info, &err), PARSER_OK);
+	parser_close(parser, closed);
+	open_self(parser); // Which is small, for this budget.
 	SCOPED(buf_deinit) struct buf status = { 0 };
 	SCOPED(buf_deinit) struct buf environment = { 0 };
 	read_proc(parser, "status", &status);
@@ -306,6 +310,7 @@ static int probe_sandbox(int file, int ours, int other)
 	EXPECT(sandbox_enter(ours, SIZE_MAX, &err));
 	EXPECT(fstat(file, &status) == 0 && status.st_size == 1);
 	EXPECT(mmap(NULL, 1, PROT_READ, MAP_PRIVATE, file, 0) != MAP_FAILED);
+	EXPECT(fcntl(file, F_DUPFD_CLOEXEC, 0) >= 0 && fcntl(file, F_DUPFD_CLOEXEC, 512) < 0);
 	EXPECT(writev(ours, &byte, 1) == 1);
 	DENIED(SYS_openat, AT_FDCWD, "/dev/null", O_RDONLY);
 	DENIED(SYS_newfstatat, file, "/dev/null", &status, AT_EMPTY_PATH);

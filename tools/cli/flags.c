@@ -18,7 +18,7 @@ void flags_init(struct flags *flags)
 	*flags = (struct flags){
 		.view_table = {
 			{ "since", OPTION_TEXT, &flags->since, "T",
-			  "keep samples from this time on: RFC 3339, or a duration ago" },
+			  "keep samples from this time on: RFC 3339, Unix nanoseconds, or a duration ago" },
 			{ "until", OPTION_TEXT, &flags->until, "T", "keep samples before this time" },
 			{ "select", OPTION_TEXT, &flags->select, "SELECTOR",
 			  "keep samples that match, as in {process=\"nginx\",namespace=~\"prod.*\"}" },

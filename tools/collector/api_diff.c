@@ -15,7 +15,7 @@
 static bool read_time(const struct query *query, const char *name, int64_t *time, struct error *err)
 {
 	const char *text = query_text(query, name);
-	if (text && !query_parse_time(text, query->now, time, err))
+	if (text && !units_parse_time(text, query->now, time, err))
 		return error_wrap(err, "%s", name);
 	*time = text ? MAX(*time, 1) : 0;
 	return true;

@@ -44,19 +44,12 @@ bool query_step(const struct query *query, int64_t *value, struct error *err)
 	return !text || *value >= MILLISECOND || error_set(err, EINVAL, "step: the least is 1ms");
 }
 
-// Replies give times as Unix nanoseconds. A number of seconds is too short to pass for one.
-bool query_parse_time(const char *text, int64_t now, int64_t *time, struct error *err)
-{
-	return (strlen(text) >= 16 && units_parse_integer(text, time, err)) ||
-	       units_parse_time(text, now, time, err);
-}
-
 static bool read_time(const struct query *query, const char *name, int64_t *time, struct error *err)
 {
 	const char *text = query_text(query, name);
 	if (!text)
 		return true;
-	if (!query_parse_time(text, query->now, time, err))
+	if (!units_parse_time(text, query->now, time, err))
 		return error_wrap(err, "%s", name);
 	*time = MAX(*time, 1); // A view takes 0 for no bound.
 	return true;

@@ -46,7 +46,6 @@ bool query_check_names(const struct server_request *request, const char *const *
 		       struct error *err);
 void query_fail(const struct server_request *request, struct server_reply *reply,
 		const struct error *err);
-bool query_parse_time(const char *text, int64_t now, int64_t *time, struct error *err);
 
 // These leave *value alone, or give NULL, when the parameter is absent or empty.
 const char *query_text(const struct query *query, const char *name);

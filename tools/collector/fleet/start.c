@@ -26,7 +26,7 @@ bool fleet_read_duration(const char *name, const char *text, int64_t most, int64
 static bool read_time(const char *name, const char *text, int64_t now, int64_t *time,
 		      struct error *err)
 {
-	return !text || query_parse_time(text, now, time, err) || error_wrap(err, "%s", name);
+	return !text || units_parse_time(text, now, time, err) || error_wrap(err, "%s", name);
 }
 
 bool fleet_check_text(const char *name, const char *text, size_t most, struct error *err)

@@ -60,6 +60,7 @@ export class Loader {
   private shown: { view: View; version: string } | null = null;
 
   /** What the view on the page has to do without. */
+  private began = 0;
   private leftOut = "";
 
   constructor(private readonly viewOf: (state: State) => View) {
@@ -139,7 +140,9 @@ export class Loader {
     this.controls.showEvents(events, state.event || usual);
     this.controls.showGpus(gpus.length > 0);
     const result = await asked;
+    const answered = performance.now();
     if (why === "polled") await released(signal);
+    this.began += performance.now() - answered; // The user's time is not the query's.
     signal.throwIfAborted();
 
     const event = Object.values(result.quality ?? {})[0]?.event ?? usual;
@@ -237,7 +240,7 @@ export class Loader {
     clearTimeout(this.poller);
     this.loading.abort();
     const { signal } = (this.loading = new AbortController());
-    const began = performance.now();
+    this.began = performance.now();
     let again: boolean;
     showBusy(why === "asked");
     try {
@@ -250,7 +253,7 @@ export class Loader {
     showBusy(false);
     part("sign-out").hidden = !session.signed_in;
     const period = part("view").hidden ? POLL_PERIOD : LIVE_PERIOD;
-    const pause = this.shown ? (performance.now() - began) * LIVE_DUTY : 0;
+    const pause = this.shown ? (performance.now() - this.began) * LIVE_DUTY : 0;
     if (again) this.pollAfter(Math.min(Math.max(period, pause), LONGEST_PAUSE));
   }
 
