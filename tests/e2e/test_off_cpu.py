@@ -13,7 +13,16 @@ import pytest
 from support import snapshots
 from support.agent import Agent
 from support.collector import Collector
-from support.programs import AGENT, CLI, ROOT, perfsnap, run, running, wait_for
+from support.programs import (
+    AGENT,
+    CLI,
+    ROOT,
+    assert_no_sanitizer_report,
+    perfsnap,
+    run,
+    running,
+    wait_for,
+)
 from support.snapshots import MS, SECOND
 from support.waits import build_waits, figures, hung, kind, total, waits_of
 
@@ -91,17 +100,25 @@ def test_a_hung_python_job_has_its_own_frames(tmp_path):
 @pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="needs FUSE")
 def test_memory_that_does_not_answer_holds_nothing_up(program, tmp_path):
     script, mount = ROOT / "tests/workloads/waits/unreadable.py", tmp_path / "mount"
+    log = tmp_path / "log"
     mount.mkdir()
     python = ["env", f"PYTHONPATH={ROOT}/tests", sys.executable]
     with hung("unshare", "--mount", *python, script, mount, program, mode="beside") as process:
         # The leak check would wait for the thread that is left behind.
         unchecked = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
         server = pathlib.Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
-        try:
-            done = perfsnap("record", "--pid", process.pid, "--for", "100ms", env=unchecked)
-        finally:
-            os.kill(int(server), signal.SIGKILL)  # Until then, its client cannot exit.
-    assert "the memory of a waiting thread does not answer" in done.stderr
+        argv = [CLI, "record", "--pid", process.pid, "--for", "100ms", "-o", tmp_path / "out.snap"]
+        with log.open("w") as file, running(*argv, env=unchecked, stderr=file) as recorder:
+            # The kernel may keep that thread until the mount answers, so watch the first one.
+            state = pathlib.Path(f"/proc/{recorder.pid}/status")
+            try:
+                wait_for(lambda: "(zombie)" in state.read_text(), "record to end")
+            finally:
+                os.kill(int(server), signal.SIGKILL)
+            assert recorder.wait() == 0
+    assert_no_sanitizer_report(log.read_text())
+    assert "the memory of a waiting thread does not answer" in log.read_text()
+    assert (tmp_path / "out.snap").stat().st_size
 
 
 @contextlib.contextmanager

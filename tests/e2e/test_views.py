@@ -9,6 +9,7 @@ from test_off_cpu import quota, throttled_time
 
 from support.agent import Agent, build_workload
 from support.collector import Collector
+from support.pods import Cgroups
 from support.programs import running, wait_for
 
 pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf, pytest.mark.slow]
@@ -19,10 +20,12 @@ def test_a_throttled_thread(tmp_path):
     with (
         Collector(tmp_path / "collector") as collector,
         Agent(tmp_path, "--collector", collector.url, "--off-cpu", "--frequency", "199"),
-        quota(f"perfsnap-test-{os.getpid()}", 10_000, 100_000) as cgroup,
+        # With version 1, a container has the same path in the hierarchy of samples as in this.
+        Cgroups() as sampled,
+        quota(sampled.root[1:], 10_000, 100_000) as cgroup,
     ):
         script = f"echo $$ >{cgroup}/cgroup.procs; exec {program} 0.8"
-        with running("sh", "-c", script, stdout=subprocess.PIPE) as process:
+        with running(*sampled.enter(""), "sh", "-c", script, stdout=subprocess.PIPE) as process:
             used = int(process.stdout.read())
             process.wait()
         by_the_kernel, ended = throttled_time(cgroup), time.time_ns()
