@@ -95,12 +95,12 @@ static __always_inline __u64 task_thread_pointer(struct task_struct *task)
 
 // A failed read leaves zeros. The task must be the current one, except in an object of sleepable
 // programs that defines READS_OTHER_TASKS. A global function cannot be passed one.
+#ifdef READS_OTHER_TASKS
+#include "bpf/remote.bpf.h"
+#else
 static __always_inline bool read_user(__attribute__((unused)) struct task_struct *task, void *out,
 				      __u32 size, __u64 address)
 {
-#ifdef READS_OTHER_TASKS
-	return bpf_copy_from_user_task(out, size, (const void *)address, task, 0) == 0;
-#else
 	return bpf_probe_read_user(out, size, (const void *)address) == 0;
-#endif
 }
+#endif

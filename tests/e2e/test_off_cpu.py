@@ -96,20 +96,19 @@ def test_a_hung_python_job_has_its_own_frames(tmp_path):
     assert chains == {("train", "next_batch"), ("Loader.run", "Loader.fill")}
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="needs FUSE")
-def test_memory_that_does_not_answer_holds_nothing_up(program, tmp_path):
-    script, mount = ROOT / "tests/workloads/waits/unreadable.py", tmp_path / "mount"
-    log = tmp_path / "log"
+def record_beside_a_hung_mount(program, folder, mode, **options):
+    """Returns what `record` said. The mount answers only once that has ended."""
+    if not os.path.exists("/dev/fuse"):
+        pytest.skip("needs FUSE")
+    script, mount = ROOT / "tests/workloads/waits/unreadable.py", folder / "mount"
+    log = folder / "log"
     mount.mkdir()
     python = ["env", f"PYTHONPATH={ROOT}/tests", sys.executable]
-    with hung("unshare", "--mount", *python, script, mount, program, mode="beside") as process:
-        # The leak check would wait for the thread that is left behind.
-        unchecked = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
+    with hung("unshare", "--mount", *python, script, mount, program, mode=mode) as process:
         server = pathlib.Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
-        argv = [CLI, "record", "--pid", process.pid, "--for", "100ms", "-o", tmp_path / "out.snap"]
-        with log.open("w") as file, running(*argv, env=unchecked, stderr=file) as recorder:
-            # The kernel may keep that thread until the mount answers, so watch the first one.
+        argv = [CLI, "record", "--pid", process.pid, "--for", "100ms", "-o", folder / "out.snap"]
+        with log.open("w") as file, running(*argv, stderr=file, **options) as recorder:
+            # The kernel may keep a sweep's thread until the mount answers, so watch the first one.
             state = pathlib.Path(f"/proc/{recorder.pid}/status")
             try:
                 wait_for(lambda: "(zombie)" in state.read_text(), "record to end")
@@ -117,7 +116,20 @@ def test_memory_that_does_not_answer_holds_nothing_up(program, tmp_path):
                 os.kill(int(server), signal.SIGKILL)
             assert recorder.wait() == 0
     assert_no_sanitizer_report(log.read_text())
-    assert "the memory of a waiting thread does not answer" in log.read_text()
+    return log.read_text()
+
+
+def test_a_sweep_keeps_out_of_a_mapped_file(program, tmp_path):
+    assert "does not answer" not in record_beside_a_hung_mount(program, tmp_path, "beside")
+    assert total(waits_of((tmp_path / "out.snap").read_bytes()), "hang_when_ready") == 100 * MS
+
+
+@pytest.mark.slow
+def test_memory_that_does_not_answer_holds_nothing_up(program, tmp_path):
+    # The leak check would wait for the thread that is left behind.
+    unchecked = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
+    said = record_beside_a_hung_mount(program, tmp_path, "written", env=unchecked)
+    assert "the memory of a waiting thread does not answer" in said
     assert (tmp_path / "out.snap").stat().st_size
 
 

@@ -1,6 +1,6 @@
-"""Runs `waits beside FILE`, with a FILE whose FUSE mount never answers a read.
+"""Runs `waits MODE FILE`, with a FILE whose FUSE mount never answers a read of its first page.
 
-Run it in a mount namespace of its own: unreadable.py MOUNT_POINT PROGRAM beside
+Run it in a mount namespace of its own: unreadable.py MOUNT_POINT PROGRAM beside|written
 The mount is served by its child, which the caller must kill.
 """
 
@@ -16,8 +16,10 @@ class Unreadable:
     def __len__(self):
         return 1 << 20
 
-    def __getitem__(self, _):
-        time.sleep(3600)
+    def __getitem__(self, part):
+        if not part.start:
+            time.sleep(3600)
+        return bytes(part.stop - part.start)
 
 
 mount_point, program, mode = sys.argv[1:]

@@ -6,6 +6,7 @@
 //   spin MS    computes in spin()
 //   hang       says "ready", and waits for its standard input in hang(), and in a second thread too
 //   beside F   the same in one thread, on a stack with the file F mapped just above it
+//   written F  the same, with a page written to that is further up in the mapping
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -149,15 +150,19 @@ static void hang_when_ready(void)
 	exit(0);
 }
 
-static void hang_beside(const char *path)
+static void hang_beside(const char *path, int protection)
 {
 	static ucontext_t context;
 	size_t size = 1 << 16;
 	char *stack =
 		mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	int fd = open(path, O_RDONLY);
-	if (mmap(stack + size, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) == MAP_FAILED)
+	if (mmap(stack + size, size, protection, MAP_PRIVATE | MAP_FIXED, fd, 0) == MAP_FAILED)
 		exit(1);
+	if (protection & PROT_WRITE) {
+		madvise(stack + size, size, MADV_RANDOM); // Nothing else is read with it.
+		stack[2 * size - 1] = 1;
+	}
 	getcontext(&context);
 	context.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = size };
 	makecontext(&context, hang_when_ready, 0);
@@ -178,7 +183,9 @@ int main(int argc, char **argv)
 		spin(start + amount * MS);
 		printf("off %lld\n", now() - start - (read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu));
 	} else if (strcmp(argv[1], "beside") == 0 && argc > 2) {
-		hang_beside(argv[2]);
+		hang_beside(argv[2], PROT_READ);
+	} else if (strcmp(argv[1], "written") == 0 && argc > 2) {
+		hang_beside(argv[2], PROT_READ | PROT_WRITE);
 	} else {
 		pthread_create(&(pthread_t){ 0 }, NULL, hang, NULL);
 		hang_when_ready();
