@@ -4,8 +4,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-
-#define NO_GROUP ((gid_t)(-1))
+#include "net/listen.h"
 
 // Each fails with EACCES, and a message for the caller.
 

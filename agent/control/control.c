@@ -213,38 +213,31 @@ static bool serve_tcp(struct control *control, struct error *err)
 	return control->remote != NULL;
 }
 
-static bool share_socket(const struct config *config, struct error *err)
+static void warn_if_out_of_reach(const struct config *config)
 {
-	if (config->socket_gid == NO_GROUP)
-		return true;
-	if (lchown(config->socket, (uid_t)-1, config->socket_gid) < 0 ||
-	    chmod(config->socket, 0660) < 0)
-		return error_set(err, errno, "--socket-group: give %s to the group %s: %m",
-				 config->socket, config->socket_group);
 	SCOPED(mem_release) char *copy = mem_string(config->socket);
 	const char *folder = dirname(copy);
 	struct stat status;
-	if (stat(folder, &status) == 0 &&
+	if (config->socket_gid != NO_GROUP && stat(folder, &status) == 0 &&
 	    !(status.st_mode & (status.st_gid == config->socket_gid ? S_IXGRP : S_IXOTH)))
 		log_warning("the group %s may not enter %s, so it cannot reach the socket. Choose "
 			    "another place with --socket",
 			    config->socket_group, folder);
-	return true;
 }
 
 bool control_open_socket(struct control *control, struct error *err)
 {
 	const char *path = control->config->socket;
 	SCOPED(mem_release) char *copy = mem_string(path);
-	int fd = file_make_dirs(dirname(copy), 0755, err) ? listen_unix(path, 0600, err) : -1;
+	int fd = file_make_dirs(dirname(copy), 0755, err)
+			 ? listen_unix(path, control->config->socket_gid, err)
+			 : -1;
 	if (fd < 0)
 		return error_wrap(err, "--socket");
 	struct server_config server = { routes, control, .max_connections = MAX_CONNECTIONS,
 					.max_buffered = MAX_BODIES };
-	if (share_socket(control->config, err))
-		control->local = server_create(fd, &server, err);
-	else
-		close(fd);
+	warn_if_out_of_reach(control->config);
+	control->local = server_create(fd, &server, err);
 	if (!control->local)
 		unlink(path);
 	return control->local != NULL;

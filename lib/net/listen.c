@@ -110,30 +110,61 @@ static void remove_if_stale(const union any_address *address)
 		unlink(address->local.sun_path);
 }
 
-int listen_unix(const char *path, mode_t mode, struct error *err)
+static bool make_address(const char *path, union any_address *out)
 {
-	union any_address address = { .local.sun_family = AF_UNIX };
-	if (!*path || strlen(path) >= sizeof(address.local.sun_path)) {
+	*out = (union any_address){ .local.sun_family = AF_UNIX };
+	text_copy(out->local.sun_path, sizeof(out->local.sun_path), path);
+	return *path && strlen(path) < sizeof(out->local.sun_path);
+}
+
+// With errno set on failure, which leaves no file.
+static bool listen_at(int fd, const union any_address *address, gid_t group)
+{
+	const char *path = address->local.sun_path;
+	// Linux gives the file the socket's mode less the umask, so it is never open to others.
+	if (fchmod(fd, 0600) < 0 || bind(fd, &address->any, sizeof(address->local)) < 0)
+		return false;
+	if (listen(fd, SOMAXCONN) == 0 &&
+	    (group == NO_GROUP || lchown(path, (uid_t)-1, group) == 0) &&
+	    chmod(path, group == NO_GROUP ? 0600 : 0660) == 0)
+		return true;
+	int code = errno;
+	unlink(path);
+	errno = code;
+	return false;
+}
+
+int listen_unix(const char *path, gid_t group, struct error *err)
+{
+	union any_address address, draft;
+	if (!make_address(path, &address)) {
 		error_format(err, ENAMETOOLONG,
 			     "listen on \"%s\": a socket's path has 1 to %zu bytes", path,
 			     sizeof(address.local.sun_path) - 1);
 		return -1;
 	}
-	text_copy(address.local.sun_path, sizeof(address.local.sun_path), path);
 	remove_if_stale(&address);
 
-	// Linux gives the file the socket's mode less the umask, so it is never more open than
-	// asked.
+	// Clients wait for the file, so it gets its name last, unless the path is near the limit.
+	SCOPED(mem_release) char *draft_path = mem_printf("%s.%d", path, getpid());
+	bool has_draft = make_address(draft_path, &draft);
+	if (has_draft)
+		remove_if_stale(&draft);
 	SCOPED(fd_release) int fd = socket(AF_UNIX, STREAM, 0);
-	if (fd < 0 || fchmod(fd, mode) < 0 || bind(fd, &address.any, sizeof(address.local)) < 0 ||
-	    listen(fd, SOMAXCONN) < 0 || fchmodat(AT_FDCWD, path, mode, 0) < 0) {
-		error_format(err, errno, "listen on %s: %m%s", path,
-			     errno == EADDRINUSE ? ". Another program listens there, or it is not "
-						   "a socket; choose another path"
-						 : "");
-		return -1;
+	int code = fd >= 0 && listen_at(fd, has_draft ? &draft : &address, group) ? 0 : errno;
+	if (!code && has_draft) {
+		code = link(draft_path, path) == 0 ? 0 : errno == EEXIST ? EADDRINUSE : errno;
+		unlink(draft_path);
 	}
-	return fd_take(&fd);
+	if (!code)
+		return fd_take(&fd);
+	error_format(err, code, "listen on %s%s: %s%s", path,
+		     code == EPERM && group != NO_GROUP ? " and give it to its group" : "",
+		     strerror(code),
+		     code == EADDRINUSE ? ". Another program listens there, or it is not a socket; "
+					  "choose another path"
+					: "");
+	return -1;
 }
 
 struct listen_address listen_address(int fd)

@@ -11,8 +11,10 @@
 int listen_tcp(const char *address, struct error *err);
 
 // Replaces a socket that nothing listens on any more, but never a live one or another kind of file.
-// The caller unlinks the path when it is done.
-int listen_unix(const char *path, mode_t mode, struct error *err);
+// Only its owner and the group may connect, and can as soon as the file is there. The caller
+// unlinks the path when it is done.
+#define NO_GROUP ((gid_t)(-1))
+int listen_unix(const char *path, gid_t group, struct error *err);
 
 // Where a TCP socket really listens: "127.0.0.1:7447" or "[::1]:7447".
 struct listen_address {

@@ -249,7 +249,7 @@ TEST(unix_sockets)
 	assert_int_equal(err.code, ECONNREFUSED);
 	assert_contains(err.text, "peer.sock: connect: No such file");
 
-	struct peer peer = { { EMPTY_OK }, .listener = listen_unix("peer.sock", 0600, &err) };
+	struct peer peer = { { EMPTY_OK }, .listener = listen_unix("peer.sock", NO_GROUP, &err) };
 	start(&peer);
 	const char *headers[] = { "A: b\r\nC: d", NULL };
 	assert_false(

@@ -1,9 +1,11 @@
 #include "unit.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 
 #include "base/clock.h"
@@ -273,16 +275,44 @@ TEST(a_unix_socket_is_private_and_replaces_only_a_dead_one)
 	char dir[] = "/tmp/perfsnap-test-XXXXXX";
 	require(mkdtemp(dir));
 	SCOPED(mem_release) char *path = mem_printf("%s/socket", dir);
-	close(listen_unix(path, 0600, &err));
+	close(listen_unix(path, NO_GROUP, &err));
 	struct server *server =
-		start_on(listen_unix(path, 0660, &err), (struct server_config){ 0 });
+		start_on(listen_unix(path, getegid(), &err), (struct server_config){ 0 });
+	address_size = sizeof(struct sockaddr_un);
+	snprintf(((struct sockaddr_un *)&address)->sun_path, 64, "%s", path);
 	require(stat(path, &status) == 0);
 	assert_int_equal(status.st_mode & 0777, 0660);
-	assert_int_equal(listen_unix(path, 0600, &err), -1);
+	assert_int_equal(listen_unix(path, NO_GROUP, &err), -1);
+	assert_int_equal(err.code, EADDRINUSE);
 	expect(send_text(GET("/echo", "Host: any.test\r\n")), " 200 ");
 	server_destroy(server);
 	unlink(path);
-	rmdir(dir);
+	assert_int_equal(rmdir(dir), 0);
+}
+
+static const char *watched_path;
+static bool seen_too_soon;
+
+// Stands before the C library's, to look at the moment between bind() and listen().
+int listen(int fd, int n)
+{
+	seen_too_soon |= watched_path && access(watched_path, F_OK) == 0;
+	return (int)syscall(SYS_listen, fd, n);
+}
+
+TEST(a_unix_socket_appears_only_once_it_listens)
+{
+	struct error err;
+	char dir[] = "/tmp/perfsnap-test-XXXXXX";
+	require(mkdtemp(dir));
+	SCOPED(mem_release) char *path = mem_printf("%s/socket", dir);
+	SCOPED(mem_release) char *longest = mem_printf("%s/%0*d", dir, 107 - (int)sizeof(dir), 0);
+	watched_path = path;
+	assert_int_equal(close(listen_unix(path, NO_GROUP, &err)), 0);
+	watched_path = NULL;
+	assert_false(seen_too_soon);
+	assert_int_equal(close(listen_unix(longest, NO_GROUP, &err)), 0);
+	assert_true(unlink(path) == 0 && unlink(longest) == 0 && rmdir(dir) == 0);
 }
 
 int main(void)
@@ -297,6 +327,7 @@ int main(void)
 		cmocka_unit_test(replies_that_nobody_reads_cannot_pile_up),
 		cmocka_unit_test(a_body_that_trickles_is_cut_off),
 		cmocka_unit_test(a_unix_socket_is_private_and_replaces_only_a_dead_one),
+		cmocka_unit_test(a_unix_socket_appears_only_once_it_listens),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
