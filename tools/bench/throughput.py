@@ -1,7 +1,7 @@
 """How much the agent slows Redis and a compile, with a second unprofiled arm as the control.
 
-The machine's own speed drifts by far more than 1%, so the arms take turns several times a second.
-One warm agent serves throughout. Outside its arm its events are off and its processes frozen, so
+The machine's own speed drifts by far more than 1%, so the arms take turns several times a second,
+and each profiled turn lies between two unprofiled ones. One warm agent serves throughout. Outside its arm its events are off and its processes frozen, so
 all of its work falls within that arm. It needs root and a mount namespace of its own, and exits 1
 unless each interval of confidence lies within the target.
 """
@@ -11,7 +11,6 @@ import concurrent.futures
 import contextlib
 import ctypes
 import fcntl
-import functools
 import math
 import os
 import pathlib
@@ -32,7 +31,7 @@ from figures import OURS, Figure
 
 CPUS = len(os.sched_getaffinity(0))
 TARGET = 1  # Percent.
-BASE, CONTROL = "unprofiled", "unprofiled again"
+CONTROL = "unprofiled again"
 BATCHES = 20
 THAWING = 0.002  # Seconds. A thaw wakes every thread once, which is no part of the agent's cost.
 REDIS_TURN = 0.05  # Seconds.
@@ -117,8 +116,13 @@ def switch_of(group: meter.Group) -> Iterator[Callable[[bool], None]]:
         yield switch
 
 
+def pooled(turns: list[Turn]) -> Turn:
+    return sum(seconds for seconds, _ in turns), sum(done for _, done in turns)
+
+
 def pace(turns: list[Turn]) -> float:
-    return sum(seconds for seconds, _ in turns) / sum(done for _, done in turns)
+    seconds, done = pooled(turns)
+    return seconds / done
 
 
 def slowdown(times: list[Turn], base: list[Turn]) -> list[float]:
@@ -139,7 +143,7 @@ def compare(title: str, work: Work, warm_up: int, seconds: int) -> bool:
         while time.monotonic() - began < warm_up:
             work()
             turns += 1
-        rounds = max(turns * seconds // (3 * warm_up), BATCHES)
+        rounds = max(turns * seconds // (4 * warm_up), BATCHES)
         with switch_of(group) as switch:
 
             def arm(on: bool) -> Turn:
@@ -149,19 +153,18 @@ def compare(title: str, work: Work, warm_up: int, seconds: int) -> bool:
                 switch(False)
                 return turn
 
-            arms = {name: functools.partial(arm, name == OURS) for name in (OURS, BASE, CONTROL)}
             began = time.monotonic()
-            times = figures.interleave(arms, rounds)
+            times = [[arm(True), arm(False), arm(True), arm(False)] for _ in range(rounds)]
             ended = time.monotonic()
         time.sleep(profilers.INTERVAL + 1)
         samples = agent.samples()
-    expected = round(profilers.HERTZ * CPUS * (warm_up + (ended - began) / 3))
+    expected = round(profilers.HERTZ * CPUS * (warm_up + (ended - began) / 2))
     print(f"{title}: {rounds} rounds, {samples} samples of {expected}", file=sys.stderr)
     if samples < LEAST_BUSY * expected:
         sys.exit("the load did not keep the CPUs busy, or the agent did not sample it")
-    pairs = zip(times[BASE], times[CONTROL], strict=True)
-    unprofiled = [(a[0] + b[0], a[1] + b[1]) for a, b in pairs]
-    runs = {OURS: slowdown(times[OURS], unprofiled), CONTROL: slowdown(times[CONTROL], times[BASE])}
+    profiled, unprofiled = ([pooled(each[first::2]) for each in times] for first in (0, 1))
+    base, control = ([each[which] for each in times] for which in (1, 3))
+    runs = {OURS: slowdown(profiled, unprofiled), CONTROL: slowdown(control, base)}
     unit = "% of time, with its 95% interval"
     work_title = f"Slowdown of {title}"
     return figures.report(Figure(work_title, unit, runs, most=TARGET, floors=[CONTROL], sure=True))
