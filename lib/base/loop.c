@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 
 #include "base/clock.h"
 #include "base/vec.h"
@@ -111,6 +112,16 @@ void loop_post(struct loop *loop, void (*call)(void *context), void *context)
 	eventfd_write(loop->wake.fd, 1);
 }
 
+// How long after the first timer's time the loop may wake.
+static int64_t leeway(const struct loop *loop)
+{
+	const struct loop_timer *first = loop->timers;
+	int64_t most = first ? first->leeway : 0;
+	for (const struct loop_timer *t = first; t && t->due - first->due < most; t = t->next)
+		most = MIN(most, t->due - first->due + t->leeway);
+	return most;
+}
+
 void loop_turn(struct loop *loop)
 {
 	int timeout_ms = -1;
@@ -119,8 +130,13 @@ void loop_turn(struct loop *loop)
 		int64_t wait = MIN(MAX(loop->timers->due, now) - now, HOUR);
 		timeout_ms = (int)((wait + MILLISECOND - 1) / MILLISECOND);
 	}
+	int64_t slack = leeway(loop);
+	if (slack)
+		prctl(PR_SET_TIMERSLACK, slack);
 	loop->ready_count =
 		epoll_wait(loop->epoll, loop->ready, ARRAY_SIZE(loop->ready), timeout_ms);
+	if (slack)
+		prctl(PR_SET_TIMERSLACK, 0L); // The usual one again, which children inherit.
 	for (int i = 0; i < loop->ready_count; i++) {
 		struct loop_watch *watch = loop->ready[i].data.ptr;
 		if (watch)

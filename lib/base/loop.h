@@ -19,6 +19,8 @@ struct loop_watch {
 struct loop_timer {
 	void (*fire)(void *context);
 	void *context;
+	// How late it may be, so that the kernel can serve it with an interrupt that comes anyway.
+	int64_t leeway;
 	int64_t due; // The loop's own, as is next.
 	struct loop_timer *next;
 };

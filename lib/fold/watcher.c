@@ -15,7 +15,8 @@
 // The first record is read at once. While more keep coming, they are read in batches this far
 // apart.
 #define SHORT_PAUSE (5 * MILLISECOND)
-#define LONG_PAUSE (25 * MILLISECOND) // Once they name only files that are pinned already.
+#define LONG_PAUSE (22 * MILLISECOND) // Once they name only files that are pinned already.
+#define TICK (4 * MILLISECOND) // Give or take half of this, to end with the scheduler's tick.
 
 struct ring {
 	int fd;
@@ -121,7 +122,7 @@ static void read_batch(void *context)
 			 : watcher->saw_new_file ? SHORT_PAUSE
 						 : MIN(watcher->pause + SHORT_PAUSE, LONG_PAUSE);
 	if (any)
-		loop_schedule(watcher->loop, &watcher->timer, now + watcher->pause);
+		loop_schedule(watcher->loop, &watcher->timer, now + watcher->pause - TICK / 2);
 }
 
 static void on_ready(void *context, uint32_t events)
@@ -206,7 +207,7 @@ struct watcher *watcher_create(struct loop *loop, struct pins *pins, struct scou
 				     .page_bytes = page,
 				     .ring_bytes = MAX(page, RING_BYTES),
 				     .all = { epoll_create1(EPOLL_CLOEXEC), on_ready, watcher },
-				     .timer = { read_batch, watcher } };
+				     .timer = { read_batch, watcher, .leeway = TICK } };
 	if (loop_watch(loop, &watcher->all, EPOLLIN, err) && watcher_reopen(watcher, err))
 		return watcher;
 	watcher_destroy(watcher);

@@ -2,6 +2,7 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 
 #include "base/buf.h"
 #include "base/clock.h"
@@ -50,6 +51,42 @@ TEST(timers_fire_in_order_once_and_never_early)
 	loop_cancel(loop, &d);
 	expect_calls("bca");
 	assert_true(clock_monotonic() >= now + 20 * MILLISECOND);
+}
+
+static void note_slack(void *usual)
+{
+	note(prctl(PR_GET_TIMERSLACK) == *(int *)usual ? "u" : "!");
+}
+
+TEST(a_leeway_holds_up_no_other_timer_and_reaches_no_callback)
+{
+	int usual = prctl(PR_GET_TIMERSLACK);
+	struct loop_timer lax = { note_slack, &usual, .leeway = HOUR }, strict = { note, "s" };
+	int64_t now = clock_monotonic();
+	loop_schedule(loop, &lax, now + MILLISECOND);
+	loop_schedule(loop, &strict, now + 20 * MILLISECOND);
+	expect_calls("us");
+}
+
+static volatile sig_atomic_t seen_in_wait;
+
+static void look_at_slack(__attribute__((unused)) int number)
+{
+	seen_in_wait |= prctl(PR_GET_TIMERSLACK) == 7 * MILLISECOND;
+}
+
+TEST(the_kernel_is_told_of_a_leeway)
+{
+	struct loop_timer lax = { note, "!", .leeway = 7 * MILLISECOND };
+	loop_schedule(loop, &lax, clock_monotonic() + HOUR);
+	signal(SIGALRM, look_at_slack);
+	ualarm(1000, 1000);
+	for (int turn = 0; turn < 1000 && !seen_in_wait; turn++)
+		loop_turn(loop);
+	signal(SIGALRM, SIG_IGN);
+	ualarm(0, 0);
+	loop_cancel(loop, &lax);
+	assert_true(seen_in_wait);
 }
 
 static void fire_again(void *timer)
@@ -217,6 +254,11 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(timers_fire_in_order_once_and_never_early,
 						create_loop, destroy_loop),
+		cmocka_unit_test_setup_teardown(
+			a_leeway_holds_up_no_other_timer_and_reaches_no_callback, create_loop,
+			destroy_loop),
+		cmocka_unit_test_setup_teardown(the_kernel_is_told_of_a_leeway, create_loop,
+						destroy_loop),
 		cmocka_unit_test_setup_teardown(a_timer_in_the_past_starves_nothing, create_loop,
 						destroy_loop),
 		cmocka_unit_test_setup_teardown(watches_are_level_triggered_and_can_change,
