@@ -35,23 +35,25 @@ static long remote_check(__attribute__((unused)) __u32 index, struct task_struct
 	__u64 at = remote.checked;
 	if (bpf_find_vma(*task, at, remote_note, NULL, 0) != -EBUSY)
 		return remote.checked == at || remote.checked >= remote.end;
-	// That only tries for the lock on the mappings. A read waits for it, even one of nothing.
-	bpf_copy_from_user_task(&remote.unused, 1, NULL, *task, 0);
+	// That only tries for the lock on the mappings. A read waits for it.
+	bpf_copy_from_user_task(&remote.unused, 1, (const void *)(*task)->mm->start_stack, *task,
+				0);
 	return 0;
 }
 
-static __noinline __u64 remote_address(struct task_struct *task, __u64 address, __u64 size)
+static __noinline bool remote_may_read(struct task_struct *task, __u64 address, __u64 size)
 {
 	remote.checked = address;
 	remote.end = address + size;
 	bpf_loop(REMOTE_MAX_LOOKUPS, remote_check, &task, 0);
-	// Without a branch, which the verifier would follow at each read.
-	return address & ~((__s64)(remote.checked - remote.end) >> 63);
+	return remote.checked > address && remote.checked >= remote.end;
 }
 
 static __always_inline bool read_user(struct task_struct *task, void *out, __u32 size,
 				      __u64 address)
 {
-	address = remote_address(task, address, size); // Or 0, which fails.
-	return bpf_copy_from_user_task(out, size, (const void *)address, task, 0) == 0;
+	if (remote_may_read(task, address, size))
+		return bpf_copy_from_user_task(out, size, (const void *)address, task, 0) == 0;
+	bpf_probe_read_kernel(out, size, NULL); // It fails, and so leaves zeros.
+	return !size;
 }
