@@ -134,6 +134,17 @@ static bool listen_at(int fd, const union any_address *address, gid_t group)
 	return false;
 }
 
+// Returns 0 or the error. Either way the old name is gone. Some filesystems have only one of the
+// ways.
+static int move_to_new_name(const char *from, const char *to)
+{
+	if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+		return 0;
+	int code = errno != EEXIST && link(from, to) == 0 ? 0 : errno;
+	unlink(from);
+	return code == EEXIST ? EADDRINUSE : code;
+}
+
 int listen_unix(const char *path, gid_t group, struct error *err)
 {
 	union any_address address, draft;
@@ -152,15 +163,13 @@ int listen_unix(const char *path, gid_t group, struct error *err)
 		remove_if_stale(&draft);
 	SCOPED(fd_release) int fd = socket(AF_UNIX, STREAM, 0);
 	int code = fd >= 0 && listen_at(fd, has_draft ? &draft : &address, group) ? 0 : errno;
-	if (!code && has_draft) {
-		code = link(draft_path, path) == 0 ? 0 : errno == EEXIST ? EADDRINUSE : errno;
-		unlink(draft_path);
-	}
+	bool not_given = code == EPERM && group != NO_GROUP;
+	if (!code && has_draft)
+		code = move_to_new_name(draft_path, path);
 	if (!code)
 		return fd_take(&fd);
 	error_format(err, code, "listen on %s%s: %s%s", path,
-		     code == EPERM && group != NO_GROUP ? " and give it to its group" : "",
-		     strerror(code),
+		     not_given ? " and give it to its group" : "", strerror(code),
 		     code == EADDRINUSE ? ". Another program listens there, or it is not a socket; "
 					  "choose another path"
 					: "");
