@@ -296,7 +296,7 @@ def test_a_full_disk_defers_uploads_and_then_recovers(tmp_path):
 
 
 def test_a_database_of_schema_1_still_opens(tmp_path):
-    """The fixture holds fleet.varied(), with its rollups. Once released, it must never change."""
+    """It holds fleet.varied(), its rollups, a named snapshot and a pause. It must never change."""
     shutil.copytree(ROOT / "tests/data/collector-schema-1", tmp_path / "data")
     with Collector(tmp_path, "--retention", "36500d") as collector:
         entries = collector.snapshots()
@@ -305,6 +305,10 @@ def test_a_database_of_schema_1_still_opens(tmp_path):
         flags = ["--since", EVER, "--event", "all", "--group-by", "host,event", "--value", "period"]
         assert collector.query(*flags).stdout == expected
         assert collector.metric('pieces_read_total{kind="rollup"}') == 2
+        assert collector.named()["kept"]["reason"] == "a page"
+        assert collector.folded("--name", "kept") == {("app", "main", "work"): 3}
+        (pause,) = collector.api("pauses")["pauses"]
+        assert (pause["select"], pause["reason"]) == ('{region="eu"}', "an upgrade")
         assert len(collector.api("series", since=EVER)["series"]) == 2
         assert len(collector.api("series", since=EVER, step="1h")["series"]) == 2
         again = collector.request("/api/v1/snapshot", id=entries[0]["id"]).body
