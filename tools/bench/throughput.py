@@ -1,9 +1,10 @@
 """How much the agent slows Redis and a compile, with a second unprofiled arm as the control.
 
 The machine's own speed drifts by far more than 1%, so the arms take turns several times a second,
-and each profiled turn lies between two unprofiled ones. One warm agent serves throughout. Outside its arm its events are off and its processes frozen, so
-all of its work falls within that arm. It needs root and a mount namespace of its own, and exits 1
-unless each interval of confidence lies within the target.
+and each profiled turn lies between two unprofiled ones. One warm agent serves throughout. Outside
+its arm its events are off and its processes frozen, so its work falls within that arm, or in the
+untimed moment after a thaw, whose share is printed. It needs root and a mount namespace of its own,
+and exits 1 unless each interval of confidence lies within the target.
 """
 
 import argparse
@@ -97,8 +98,8 @@ def redis(folder: pathlib.Path) -> Iterator[Work]:
 
 
 @contextlib.contextmanager
-def switch_of(group: meter.Group) -> Iterator[Callable[[bool], None]]:
-    """Gives a function that turns the profiler on or off. It is on before and after."""
+def events_of(group: meter.Group) -> Iterator[list[int]]:
+    """Copies of its processes' descriptors of perf events."""
     with contextlib.ExitStack() as stack:
         events = []
         for pid, fd in group.descriptors("anon_inode:[perf_event]"):
@@ -106,6 +107,13 @@ def switch_of(group: meter.Group) -> Iterator[Callable[[bool], None]]:
             events.append(ctypes.CDLL(None).syscall(PIDFD_GETFD, process, fd, 0))
             os.close(process)
             stack.callback(os.close, events[-1])
+        yield events
+
+
+@contextlib.contextmanager
+def switch_of(group: meter.Group) -> Iterator[Callable[[bool], None]]:
+    """Gives a function that turns the profiler on or off. It is on before and after."""
+    with events_of(group) as events, contextlib.ExitStack() as stack:
 
         def switch(on: bool) -> None:
             for event in events:
@@ -144,22 +152,28 @@ def compare(title: str, work: Work, warm_up: int, seconds: int) -> bool:
             work()
             turns += 1
         rounds = max(turns * seconds // (4 * warm_up), BATCHES)
+        timed_use: list[float] = []
         with switch_of(group) as switch:
 
             def arm(on: bool) -> Turn:
                 switch(on)
                 time.sleep(THAWING)
+                before = group.cpu_seconds()
                 turn = work()
+                timed_use.append(group.cpu_seconds() - before)
                 switch(False)
                 return turn
 
-            began = time.monotonic()
+            began, used = time.monotonic(), group.cpu_seconds()
             times = [[arm(True), arm(False), arm(True), arm(False)] for _ in range(rounds)]
-            ended = time.monotonic()
+            profiled_seconds = (time.monotonic() - began) / 2
+            untimed_use = group.cpu_seconds() - used - sum(timed_use)
         time.sleep(profilers.INTERVAL + 1)
         samples = agent.samples()
-    expected = round(profilers.HERTZ * CPUS * (warm_up + (ended - began) / 2))
+    expected = round(profilers.HERTZ * CPUS * (warm_up + profiled_seconds))
     print(f"{title}: {rounds} rounds, {samples} samples of {expected}", file=sys.stderr)
+    shares = [use / profiled_seconds / CPUS for use in (sum(timed_use), untimed_use)]
+    print("The agent took {:.2%} of the machine in its turns, and {:.2%} between".format(*shares))
     if samples < LEAST_BUSY * expected:
         sys.exit("the load did not keep the CPUs busy, or the agent did not sample it")
     profiled, unprofiled = ([pooled(each[first::2]) for each in times] for first in (0, 1))
