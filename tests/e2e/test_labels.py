@@ -20,6 +20,8 @@ pytestmark = [pytest.mark.perf, pytest.mark.no_dwarf]
 OPTED_OUT = {"perfsnap/profile": "false"}
 # No test here looks at a stack, and unwinding the whole machine's would hold the snapshots up.
 CHEAP = ["--stacks", "fp"]
+# Microseconds in each 100 ms: over a period of sampling, as only a sampled cgroup has a series.
+QUOTA = "25000"
 
 
 @pytest.fixture(scope="module")
@@ -207,9 +209,9 @@ def test_a_quota_on_an_ancestor_gives_a_series(node, start, cgroups):
         if unified:
             if "cpu" not in (quotas.top / "cgroup.subtree_control").read_text().split():
                 pytest.skip("the cpu controller is not enabled")
-            (quotas.make("") / "cpu.max").write_text("5000 100000")
+            (quotas.make("") / "cpu.max").write_text(f"{QUOTA} 100000")
         else:
-            (quotas.make("") / "cpu.cfs_quota_us").write_text("5000")
+            (quotas.make("") / "cpu.cfs_quota_us").write_text(QUOTA)
         enter = [*quotas.enter(pod.cgroup), *([] if unified else cgroups.enter(pod.cgroup))]
         with running(*enter, "sh", "-c", "while :; do :; done") as process:
 
@@ -233,7 +235,7 @@ def test_a_quota_that_no_label_tells_of_is_named_by_its_own_path(node, cgroups):
     with Cgroups("cpu") as quotas:
         if quotas.top == cgroups.top:
             pytest.skip("needs cgroups of version 1")
-        (quotas.make("") / "cpu.cfs_quota_us").write_text("5000")
+        (quotas.make("") / "cpu.cfs_quota_us").write_text(QUOTA)
         with running(*quotas.enter(""), "sh", "-c", "while :; do :; done"):
 
             def paths():
