@@ -72,6 +72,7 @@ static volatile sig_atomic_t seen_in_wait;
 
 static void look_at_slack(__attribute__((unused)) int number)
 {
+	// NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it is a bare system call.
 	seen_in_wait |= prctl(PR_GET_TIMERSLACK) == 7 * MILLISECOND;
 }
 
