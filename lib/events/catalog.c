@@ -77,14 +77,33 @@ static bool is_uncounted(const char *name)
 		       : !strcmp(name, "dummy") || !strcmp(name, "bpf-output");
 }
 
+// Where tracefs lists its events, or NULL.
+static const char *tracefs_events(void)
+{
+	static const char *const folders[] = { "/sys/kernel/tracing/events",
+					       "/sys/kernel/debug/tracing/events" };
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
+		if (access(folders[i], X_OK) == 0)
+			return folders[i];
+	return NULL;
+}
+
+bool catalog_has_tracefs(void)
+{
+	return tracefs_events();
+}
+
 void catalog_open(struct catalog *catalog)
 {
 	if (catalog->opened)
 		return;
 	catalog->opened = true;
 	catalog->libpfm = libpfm_open(&catalog->without_libpfm);
-	const char *argv[] = { catalog->perf, "list", "--raw-dump", "sw",
-			       "cache",	      "pmu",  "tracepoint", NULL };
+	// Asked for tracepoints where there is no tracefs, perf would mount one and leave it.
+	const char *last = catalog_has_tracefs() ? "tracepoint" : NULL;
+	const char *argv[] = {
+		catalog->perf, "list", "--raw-dump", "sw", "cache", "pmu", last, NULL
+	};
 	const char *envp[] = { "LC_ALL=C", "PERF_CONFIG=/dev/null", "PATH=/usr/bin:/bin", NULL };
 	SCOPED(buf_deinit) struct buf said = { 0 };
 	if (!catalog->perf || !child_ask(argv, envp, STDOUT_FILENO, &said, &(struct error){ 0 }))
@@ -119,17 +138,15 @@ bool catalog_perf_has(struct catalog *catalog, const char *name)
 
 uint64_t catalog_tracepoint(const char *name)
 {
-	static const char *const roots[] = { "/sys/kernel/tracing", "/sys/kernel/debug/tracing" };
-	const char *colon = strchr(name, ':');
-	for (size_t i = 0; colon && i < ARRAY_SIZE(roots); i++) {
-		SCOPED(mem_release)
-		char *path = mem_printf("%s/events/%.*s/%s/id", roots[i], (int)(colon - name), name,
-					colon + 1);
-		SCOPED(buf_deinit) struct buf id = { 0 };
-		if (file_read(AT_FDCWD, path, KIB, &id, &(struct error){ 0 }))
-			return strtoull(buf_text(&id), NULL, 10);
-	}
-	return 0;
+	const char *colon = strchr(name, ':'), *events = tracefs_events();
+	if (!colon || !events)
+		return 0;
+	SCOPED(mem_release)
+	char *path = mem_printf("%s/%.*s/%s/id", events, (int)(colon - name), name, colon + 1);
+	SCOPED(buf_deinit) struct buf id = { 0 };
+	if (!file_read(AT_FDCWD, path, KIB, &id, &(struct error){ 0 }))
+		return 0;
+	return strtoull(buf_text(&id), NULL, 10);
 }
 
 void catalog_list(struct catalog *catalog, event_visit *visit, void *context)

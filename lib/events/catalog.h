@@ -29,6 +29,9 @@ void catalog_open(struct catalog *catalog);
 void catalog_deinit(struct catalog *catalog);
 
 bool catalog_perf_has(struct catalog *catalog, const char *name);
+// Whether tracefs is mounted, and open to this user. Without it, no tracepoint is known.
+bool catalog_has_tracefs(void);
+#define CATALOG_WITHOUT_TRACEFS "tracepoints need a readable tracefs at /sys/kernel/tracing"
 // The kernel's number for SYSTEM:NAME, or 0.
 uint64_t catalog_tracepoint(const char *name);
 void catalog_list(struct catalog *catalog, event_visit *visit, void *context);

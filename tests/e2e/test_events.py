@@ -59,13 +59,27 @@ def test_record_shows_the_event_that_it_was_asked_for(faults):
 TRACEPOINT = "exceptions:page_fault_user"
 
 
-@pytest.mark.skipif(
-    not os.path.exists("/sys/kernel/tracing/events/exceptions"), reason="needs x86's tracefs"
-)
+def with_mounts(script):
+    """A wrapper that runs `script`, with a mount namespace in which tracefs is hidden."""
+    hide = "while umount -l /sys/kernel/tracing || umount -l /sys/kernel/debug; do :; done 2>/dev/null; "
+    return ["unshare", "--mount", "sh", "-ec", hide + script, "-"]
+
+
+@on_x86
 def test_a_tracepoint_is_sampled(faults):
-    done = perfsnap("record", "--event", TRACEPOINT, "--", faults)
+    wrapper = with_mounts('mount -t tracefs none /sys/kernel/tracing; exec "$@"')
+    done = run(*wrapper, CLI, "record", "--event", TRACEPOINT, "--", faults)
     assert "not sampled" not in done.stderr
     assert share(parse_folded(done.stdout.split("\n", 1)[1]), "touch_pages") > 0.8
+
+
+@pytest.mark.parametrize(
+    "command", [["record", "--event", TRACEPOINT, "--", "true"], ["events", "page_fault_user"]]
+)
+def test_a_missing_tracefs_is_named_and_not_mounted(command):
+    done = run(*with_mounts('if "$@"; then exit 1; fi; ls /sys/kernel/tracing'), CLI, *command)
+    assert "tracepoints need a readable tracefs at /sys/kernel/tracing" in done.stderr
+    assert done.stdout == ""
 
 
 # The codes are those of Intel's and AMD's manuals: the unit mask, and then the event.

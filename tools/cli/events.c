@@ -63,6 +63,8 @@ int events_command(int argc, char **argv)
 	fflush(stdout);
 	if (!catalog.libpfm)
 		log_warning("%s", catalog.without_libpfm.text);
+	if (words->count && !catalog_has_tracefs())
+		log_info("note: " CATALOG_WITHOUT_TRACEFS);
 	if (!search.found)
 		log_error("no event matches%s%s%s", hint.size ? "; did you mean " : "",
 			  buf_text(&hint), hint.size ? "?" : "");
