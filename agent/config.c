@@ -288,6 +288,8 @@ static uint32_t add_to_checksum(uint32_t sum, const char *text)
 	return (uint32_t)crc32_z(sum, (const uint8_t *)text, strlen(text) + 1);
 }
 
+// It is part of the names in the history, so the same flags must give the same sum in every
+// release.
 uint32_t config_rules_checksum(const struct config *c)
 {
 	const struct labels_config *labelling = c->labelling;

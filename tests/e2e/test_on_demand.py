@@ -350,6 +350,23 @@ def test_the_history_is_private_and_outlasts_the_agent_but_not_its_rules(tmp_pat
         assert not [text for text in snapshots.decode(path.read_bytes()).strings if "hush" in text]
 
 
+@pytest.mark.parametrize(
+    ("flags", "rules"), [([], "00000000"), (["--exclude", 'process="hush"'], "47e47551")]
+)
+def test_a_history_of_version_1_is_taken_over(tmp_path, flags, rules):
+    """Released agents have written these names. One that spelt them otherwise would delete them."""
+    agent = plain_agent(tmp_path, "--hostname=old", "--label=team=a", *flags, output=False)
+    end = time.time_ns() - 60 * SECOND
+    start = end - 10 * SECOND
+    sample = snapshots.Sample(["main", "kept"], start + SECOND, pid=5_000_001)
+    agent.state.mkdir(mode=0o700)
+    (agent.state / "history").mkdir(mode=0o700)
+    piece = agent.state / f"history/v1-{rules}-{start:019}-{end:019}.snap"
+    piece.write_bytes(snapshots.encode(snapshots.Snapshot(start, end, [sample])))
+    with agent:
+        assert [s.names for s in of(agent.take(last="1h"), sample.pid)] == [["main", "kept"]]
+
+
 def test_a_span_outlasts_the_historys_cap_and_a_step_of_the_clock(tmp_path, burner):
     shift = tmp_path / "shift"
     shift.write_text("0")
