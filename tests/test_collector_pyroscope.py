@@ -281,6 +281,18 @@ def test_a_flame_graph_is_selected_and_cut_to_its_widest(loaded):
     assert flame(loaded, "wall:wall:nanoseconds:wall:nanoseconds") is None
 
 
+def test_a_name_with_a_semicolon_stays_one_frame(collector):
+    name = "atomic.(*Pointer[go.shape.struct { a int; b int }]).Load"
+    profile = pprof([(["main", name], [1, 10 * MS])], start=LATER, duration=SECOND)
+    assert push(collector, ({"service_name": "generic"}, profile)).status == 200
+    fields = {"start": LATER // MS, "end": (LATER + SECOND) // MS, "profileTypeID": CPU}
+    reply = call(collector, "SelectMergeStacktraces", label_selector="service=generic", **fields)
+    assert name in reply["flamegraph"]["names"]
+    stack = "generic;main;" + name.replace(";", ":")
+    assert stacks_of(reply["flamegraph"]) == {stack: 10 * MS}
+    assert folded(collector, "generic") == f"{stack} 1\n"
+
+
 def test_series_are_sums_for_each_step(loaded):
     def series(profile_type=CPU, **more):
         reply = call(loaded, "SelectSeries", profileTypeID=profile_type, step=15, **HOUR | more)

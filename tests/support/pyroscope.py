@@ -27,7 +27,7 @@ def message_classes():
 
 
 def pprof(samples, columns="samples/count cpu/nanoseconds", start=0, duration=0, program=None):
-    """Each sample is ("outer;inner", values) and perhaps labels."""
+    """Each sample is ("outer;inner" or a list of names, values) and perhaps labels."""
     out = message_classes()["pprof.Profile"](start_unix_ns=start, duration_ns=duration)
     strings, functions = {"": 0}, {}
 
@@ -42,7 +42,8 @@ def pprof(samples, columns="samples/count cpu/nanoseconds", start=0, duration=0,
     if program:
         out.mappings.add(id=1, path=text(program))
     for stack, values, *labels in samples:
-        ids = [functions.setdefault(name, len(functions) + 1) for name in stack.split(";")]
+        names = stack.split(";") if isinstance(stack, str) else stack
+        ids = [functions.setdefault(name, len(functions) + 1) for name in names]
         sample = out.samples.add(locations=ids[::-1], values=values)
         for key, value in (labels[0] if labels else {}).items():
             sample.labels.add(key=text(key), text=text(value))
@@ -75,7 +76,7 @@ def call(collector, method, status=200, **fields):
 
 
 def stacks_of(flame):
-    """Each stack's own weight. As in Grafana, a bar's parent is the one that lies over it."""
+    """Each folded stack's own weight. As in Grafana, a bar's parent is the one over it."""
     stacks, above = collections.Counter(), [(0, int(flame["total"]), ())]
     assert flame["names"][0] == "total"
     for level in flame["levels"]:
@@ -84,7 +85,7 @@ def stacks_of(flame):
             assert gap >= 0
             start, end = end + gap, end + gap + total
             (path,) = (path for left, right, path in above if left <= start and end <= right)
-            bars.append((start + own, end, (*path, flame["names"][name])))
+            bars.append((start + own, end, (*path, flame["names"][name].replace(";", ":"))))
             stacks[";".join(bars[-1][2][1:])] += own
         above = bars
     assert stacks.total() == int(flame["total"])
