@@ -61,7 +61,8 @@ TRACEPOINT = "exceptions:page_fault_user"
 
 def with_mounts(script):
     """A wrapper that runs `script`, with a mount namespace in which tracefs is hidden."""
-    hide = "while umount -l /sys/kernel/tracing || umount -l /sys/kernel/debug; do :; done 2>/dev/null; "
+    unmount = "umount -l /sys/kernel/tracing || umount -l /sys/kernel/debug"
+    hide = f"while {unmount}; do :; done 2>/dev/null; "
     return ["unshare", "--mount", "sh", "-ec", hide + script, "-"]
 
 
