@@ -112,12 +112,12 @@ static bool spell(struct catalog *catalog, const char *name, struct spelling *ou
 	catalog_list(catalog, offer, &near);
 	SCOPED(buf_deinit) struct buf hint = { 0 };
 	near_append(&near, &hint);
-	if (!hint.size && problem.code == ENOENT && strchr(out->head, ':') &&
-	    !catalog_has_tracefs())
-		return error_set(err, EINVAL, "no such event is known; " CATALOG_WITHOUT_TRACEFS);
-	return error_set(err, EINVAL, "%s%s%s%s; `perfsnap events WORD` searches them%s%s",
+	// A vendor's name has a colon too, so either lack may be the cause.
+	bool lacks_tracefs = strchr(out->head, ':') && !catalog_has_tracefs();
+	return error_set(err, EINVAL, "%s%s%s%s; `perfsnap events WORD` searches them%s%s%s",
 			 problem.code == ENOENT ? "this CPU has no such event" : problem.text,
 			 hint.size ? " (did you mean " : "", buf_text(&hint), hint.size ? "?)" : "",
+			 lacks_tracefs ? "; " CATALOG_WITHOUT_TRACEFS : "",
 			 catalog->libpfm ? "" : ", and ",
 			 catalog->libpfm ? "" : catalog->without_libpfm.text);
 }

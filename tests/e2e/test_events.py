@@ -83,6 +83,12 @@ def test_a_missing_tracefs_is_named_and_not_mounted(command):
     assert done.stdout == ""
 
 
+def test_a_missing_tracefs_hides_no_other_cause():
+    command = [CLI, "record", "--event", "ZZZZZZZZ:ZZZZ", "--", "true"]
+    said = run(*with_mounts('exec "$@"'), *command, status=None).stderr
+    assert "this CPU has no such event; `perfsnap events WORD`" in said and "tracefs" in said
+
+
 # The codes are those of Intel's and AMD's manuals: the unit mask, and then the event.
 @on_x86
 @pytest.mark.parametrize(
